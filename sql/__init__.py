@@ -1,0 +1,1 @@
+"""The SQL that featstore runs, shipped as `featstore.sql`."""
