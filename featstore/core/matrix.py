@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from featstore.core.blocks import Block, held
+from featstore.core.errors import FeatstoreError
 
 Values = Any  # a two-dimensional NumPy array or SciPy sparse array
 BLOCK_CELLS = 1 << 21  # stored cells in a block of columns
@@ -70,3 +71,28 @@ class HeldMatrix(Matrix):
 
     def load(self) -> Values:
         return self.values
+
+
+def as_matrix(X: Any) -> Matrix:
+    """Any table of numbers as a `Matrix`: NumPy, SciPy, pandas, Polars, Arrow or nested lists.
+
+    Nulls become NaN and columns keep their names. Arrays keep their type and are not copied.
+    """
+    if isinstance(X, Matrix):
+        return X
+    from sklearn.utils import check_array
+
+    columns = X.column_names if hasattr(X, "column_names") else getattr(X, "columns", None)
+    names = None if columns is None else np.array([str(name) for name in columns])
+    try:
+        values = check_array(X, accept_sparse=("csr", "csc"), ensure_all_finite="allow-nan", input_name="X")
+        if values.dtype == object:  # Lists with None in them.
+            values = check_array(values, ensure_all_finite="allow-nan", input_name="X")
+    except ValueError as error:
+        raise FeatstoreError(f"X must be a table of numbers, with a row for each sample. {error}") from None
+    if sp.issparse(values):
+        values = sp.csr_array(values) if values.format == "csr" else sp.csc_array(values)
+        if not values.has_canonical_format:
+            values = values.copy()
+            values.sum_duplicates()
+    return HeldMatrix(values, names)

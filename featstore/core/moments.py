@@ -1,0 +1,165 @@
+"""Each column's count, mean and variance in each class, and the effect sizes that follow from them."""
+
+from dataclasses import dataclass, fields
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from featstore.core.compiled import kernel
+from featstore.core.execute import run
+from featstore.core.matrix import Matrix, Values
+from featstore.core.presence import Presence
+
+
+class Cells(NamedTuple):
+    """A block's stored values, column after column: one layout, so one kernel, for dense and sparse."""
+
+    values: np.ndarray  # float64; may be the block's own, so never written to
+    rows: np.ndarray  # int32
+    starts: np.ndarray  # int64: where each column begins, and where the last ends
+
+
+def by_column(block: Values) -> Cells:
+    n, width = block.shape
+    if sp.issparse(block):
+        block = block.tocsc()
+        values, rows, starts = block.data, block.indices, block.indptr
+    else:
+        values, rows, starts = block.T, np.tile(np.arange(n, dtype=np.int32), width), np.arange(width + 1) * n
+    return Cells(
+        np.require(values, np.float64, "CW").ravel(),
+        np.require(rows, np.int32, "CW"),
+        np.require(starts, np.int64, "CW"),
+    )
+
+
+def ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
+    """`above / below`, and 0 where `below` is 0."""
+    return above / np.where(below == 0, np.inf, below)
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Arrays of columns x classes, in `numpy.unique` order. A class with no values has mean 0."""
+
+    count: np.ndarray  # values that are not missing
+    mean: np.ndarray  # exact where a class has one distinct value, so `squares` is then exactly 0
+    squares: np.ndarray  # summed squared deviations from the class's mean
+
+    def __getitem__(self, columns: np.ndarray) -> "Moments":
+        return Moments(self.count[columns], self.mean[columns], self.squares[columns])
+
+    @property
+    def variance(self) -> np.ndarray:
+        """The sample variance in each class; 0 with fewer than two values."""
+        return self.squares / np.maximum(self.count - 1, 1)
+
+    @property
+    def overall_mean(self) -> np.ndarray:
+        """Each column's mean. It is exact for a constant column."""
+        anchor = np.where(self.count > 0, self.mean, -np.inf).max(axis=1)
+        anchor[np.isinf(anchor)] = 0
+        return anchor + ratio(
+            (self.count * (self.mean - anchor[:, None])).sum(axis=1), self.count.sum(axis=1)
+        )
+
+    @property
+    def offsets(self) -> np.ndarray:
+        """Each class's summed deviations from the overall mean."""
+        return self.count * (self.mean - self.overall_mean[:, None])
+
+    @property
+    def within(self) -> np.ndarray:
+        """Each column's sum of squares within classes."""
+        return self.squares.sum(axis=1)
+
+    @property
+    def between(self) -> np.ndarray:
+        """Each column's sum of squares between classes."""
+        return ratio(self.offsets**2, self.count).sum(axis=1)
+
+    @property
+    def effects(self) -> np.ndarray:
+        """Cohen's d of each class against the rest, over the deviation pooled within all classes.
+
+        It is 0 for a constant column, and infinite for one that differs only between classes.
+        """
+        n = self.count.sum(axis=1, keepdims=True)
+        difference = ratio(self.offsets * n, self.count * (n - self.count))
+        deviation = np.sqrt(self.within / np.maximum(n[:, 0] - (self.count > 0).sum(axis=1), 1))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.where(difference == 0, 0.0, difference / deviation[:, None])
+
+    @property
+    def effect(self) -> np.ndarray:
+        """Each column's standardised effect size: the largest of `effects`, ignoring the sign."""
+        return np.abs(self.effects).max(axis=1)
+
+
+@kernel
+def _accumulate(
+    values: np.ndarray,
+    rows: np.ndarray,
+    starts: np.ndarray,
+    labels: np.ndarray,
+    sizes: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Zeros are counted, not visited, so dense and sparse columns agree to the last bit."""
+    classes = len(sizes)
+    count, nonzero = np.empty(classes), np.empty(classes)
+    total, mean, last, spread = np.empty(classes), np.empty(classes), np.empty(classes), np.empty(classes)
+    squares = np.empty(classes)
+    for column in range(len(starts) - 1):
+        own, at = values[starts[column] : starts[column + 1]], rows[starts[column] : starts[column + 1]]
+        for c in range(classes):
+            count[c], nonzero[c], total[c], last[c], spread[c], squares[c] = sizes[c], 0, 0, 0, 0, 0
+        for i in range(len(own)):
+            value, c = own[i], labels[np.uint32(at[i])]
+            if np.isnan(value):
+                count[c] -= 1
+            elif value != 0:
+                nonzero[c] += 1
+                total[c] += value
+                last[c] = value
+        for c in range(classes):
+            mean[c] = total[c] / max(count[c], 1)
+        for i in range(len(own)):
+            value, c = own[i], labels[np.uint32(at[i])]
+            if value != 0 and not np.isnan(value):
+                squares[c] += (value - mean[c]) ** 2
+                spread[c] += abs(value - last[c])
+        for c in range(classes):
+            zeros = count[c] - nonzero[c]
+            varies = zeros > 0 or spread[c] != 0
+            out[0, c, column] = count[c]
+            out[1, c, column] = mean[c] if varies else last[c]
+            out[2, c, column] = squares[c] + zeros * mean[c] ** 2 if varies else 0
+
+
+def of_cells(cells: Cells, labels: np.ndarray) -> Moments:
+    """The moments of a block. `labels` number the classes from 0."""
+    sizes = np.bincount(labels)
+    # Classes vary slowest in memory, which makes NumPy's sums over them several times quicker.
+    out = np.empty((3, len(sizes), len(cells.starts) - 1))
+    _accumulate(*cells, labels.astype(np.uint32), sizes, out)
+    return Moments(*out.transpose(0, 2, 1))
+
+
+def of_counts(counts: np.ndarray, sizes: np.ndarray) -> Moments:
+    """The moments of 0/1 columns, from their ones in each class and the classes' sizes."""
+    ones = np.asfortranarray(counts, np.float64)
+    mean = ones / sizes
+    return Moments(np.full_like(ones, sizes), mean, ones * (1 - mean))
+
+
+def moments(X: Matrix | Presence, y: np.ndarray) -> Moments:
+    """The moments of every column, leaving out missing values. Reads a block of columns at a time."""
+    _, labels, sizes = np.unique(y, return_inverse=True, return_counts=True)
+    if isinstance(X, Presence):
+        return of_counts(X.counts, sizes)
+    parts = list(
+        run(lambda block: of_cells(by_column(block.read()), labels), X.column_blocks(), "Class means")
+    )
+    return Moments(*(np.concatenate([getattr(part, f.name) for part in parts]) for f in fields(Moments)))
