@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterable
 from difflib import get_close_matches
+from pathlib import Path
 
 # Notices go to standard error: `info` shows on the command line, `warning` in Python too.
 log = logging.getLogger("featstore")
@@ -30,3 +31,13 @@ def unknown(what: str, name: str, known: Iterable[str]) -> FeatstoreError:
     guess = f" Did you mean {close[0]!r}?" if close else ""
     listing = f" Choose from {some(choices, 20)}." if choices else ""
     return FeatstoreError(f"There is no {what} {name!r}.{guess}{listing}")
+
+
+def unreadable(path: Path, cause: object) -> FeatstoreError:
+    """The error for a stored file that is gone or damaged."""
+    if path.with_name("REMOVED").exists():
+        return FeatstoreError(f"{path.parent.parent.name}@{path.parent.name} has been removed.")
+    return FeatstoreError(
+        f"{path} is damaged or missing: {str(cause).strip().rstrip('.')}. "
+        "`featstore verify` lists all damage; restore the file from a backup, or make this version again."
+    )

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -114,7 +114,7 @@ def _results(task: Callable[[T], R], items: Iterable[T], total: int | None) -> I
     if allowed.client is not None:
         from featstore.core.cluster import submitter
 
-        with submitter(allowed.client, _call, share, task) as (submit, slots):
+        with submitter(allowed.client, partial(_call, share, task), share.scratch) as (submit, slots):
             yield from _in_order(submit, items, 4 * slots)
     elif allowed.threads == 1 or total == 1:
         yield from map(task, items)

@@ -35,11 +35,11 @@ class Kept:
 
 
 class Scratch:
-    """A place for about `size` bytes. Tasks may be given it; its files go when the original does."""
+    """A place for about `size` bytes (None: in files). Tasks may be given it; it ends with the original."""
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int | None) -> None:
         self.folder: Path | None = None
-        if not fits(size):
+        if size is None or not fits(size):
             self.folder = Path(tempfile.mkdtemp(prefix="featstore-", dir=resources().scratch))
             weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
 

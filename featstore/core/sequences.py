@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -33,8 +34,21 @@ class Sequences:
         """The rows at these positions or under this mask, in memory."""
         return in_memory(self.to_arrow().take(np.arange(len(self))[rows]), self.alphabet)
 
+    def where(self, mask: np.ndarray) -> "Sequences":
+        """The rows under `mask`, still unread. `letters` becomes an estimate."""
+        blocks, start = [], 0
+        for block in self.blocks:
+            if rows := int(mask[block.span].sum()):
+                blocks.append(Block(start, start + rows, partial(_filtered, block, mask[block.span])))
+                start += rows
+        return Sequences(tuple(blocks), int(self.letters * mask.mean()), self.alphabet)
+
     def to_arrow(self) -> pa.LargeStringArray:
         return pa.chunked_array([block.read() for block in self.blocks], pa.large_string()).combine_chunks()
+
+
+def _filtered(block: Block[pa.LargeStringArray], mask: np.ndarray) -> pa.LargeStringArray:
+    return block.read().filter(mask)
 
 
 def buffers(array: pa.LargeStringArray) -> tuple[np.ndarray, np.ndarray]:
