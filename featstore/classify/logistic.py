@@ -4,7 +4,6 @@ import warnings
 from typing import Any, Self
 
 import numpy as np
-import scipy.sparse as sp
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
@@ -14,13 +13,13 @@ from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from featstore.core.errors import FeatstoreError
 from featstore.core.folds import stratified
 from featstore.core.matrix import Values
 
-_STRENGTHS = np.array([1.0, 10.0, 100.0, 1000.0])  # C x the number of features
+_STRENGTHS = np.array([1.0, 10.0, 100.0, 1000.0])  # C x the features' total variance
 _FOLDS = 3
 _ENOUGH_HELD_OUT = 2000  # More inner folds than it takes to hold out this many change no choice.
-_INPUT: dict[str, Any] = {"accept_sparse": "csr", "dtype": np.float64, "ensure_all_finite": "allow-nan"}
 
 
 def _logistic(C: float) -> LogisticRegression:
@@ -28,11 +27,11 @@ def _logistic(C: float) -> LogisticRegression:
 
 
 class ShrunkenLogistic(ClassifierMixin, BaseEstimator):
-    """Ridge logistic regression on standardised features, with every class weighing the same.
+    """Ridge logistic regression for standardised features, with every class weighing the same.
 
-    A missing value counts as its feature's mean. The penalty is the strongest whose balanced accuracy in
-    inner cross-validation is within one standard error of the best. Small studies cannot tell penalties
-    apart, so they get the strongest, which makes the model close to an average over its features.
+    The penalty is the strongest whose balanced accuracy in inner cross-validation is within one standard
+    error of the best. Small studies cannot tell penalties apart, so they get the strongest, which makes the
+    model close to an average over its features.
 
     Parameters
     ----------
@@ -41,7 +40,6 @@ class ShrunkenLogistic(ClassifierMixin, BaseEstimator):
 
     Attributes
     ----------
-    scaler_ : StandardScaler
     model_ : LogisticRegression
     """
 
@@ -49,29 +47,19 @@ class ShrunkenLogistic(ClassifierMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, groups: np.ndarray | None = None) -> Self:
-        X, y = validate_data(self, X, y, **_INPUT)
+        X, y = validate_data(self, X, y, accept_sparse="csr", dtype=np.float64)
         check_classification_targets(y)
-        with np.errstate(invalid="ignore"):  # a feature with no value
-            self.scaler_ = StandardScaler(with_mean=not sp.issparse(X)).fit(X)
-        X = self._standardised(X)
+        self.classes_ = np.unique(y)
+        if len(self.classes_) < 2:
+            raise FeatstoreError("A classifier needs at least two classes, and the labels hold one class.")
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             self.model_ = _logistic(self._choose(X, y, groups)).fit(X, y)
-        self.classes_ = self.model_.classes_
         return self
 
-    def _standardised(self, X: Values) -> Values:
-        scaler = self.scaler_
-        X = scaler.transform(X.toarray() if scaler.with_mean and sp.issparse(X) else X)
-        means = np.nan_to_num(scaler.mean_ / scaler.scale_) * (not scaler.with_mean)
-        if not sp.issparse(X):
-            return np.where(np.isnan(X), means, X)
-        X.data = np.where(np.isnan(X.data), means[X.indices], X.data)
-        return X
-
     def _choose(self, X: Values, y: np.ndarray, groups: np.ndarray | None) -> float:
-        options = _STRENGTHS / X.shape[1]
+        options = _STRENGTHS / (StandardScaler(with_mean=False).fit(X).var_.sum() or 1)
         units = np.arange(len(y)) if groups is None else np.asarray(groups)
-        if min(len(np.unique(units[y == label])) for label in np.unique(y)) < _FOLDS:
+        if min(len(np.unique(units[y == label])) for label in self.classes_) < _FOLDS:
             return options[0]
         right, held_out = np.zeros((len(options), len(y))), np.zeros(len(y), bool)
         for train, test in stratified(y, groups, _FOLDS, self.random_state):
@@ -89,7 +77,7 @@ class ShrunkenLogistic(ClassifierMixin, BaseEstimator):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        return self.model_.predict_proba(self._standardised(validate_data(self, X, reset=False, **_INPUT)))
+        return self.model_.predict_proba(validate_data(self, X, accept_sparse="csr", reset=False))
 
     def predict(self, X: Any) -> np.ndarray:
         best = self.predict_proba(X).argmax(axis=1)
@@ -97,5 +85,5 @@ class ShrunkenLogistic(ClassifierMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = True
         return tags

@@ -1,7 +1,7 @@
 """What a matrix's numbers are (read counts, intensities or logarithms), and how to compare its samples."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import scipy.sparse as sp
@@ -134,11 +134,11 @@ class Scale:
 
     kind: str
     """`counts`; `linear` intensities; `log2`; `log1p`, natural and of single cells; or `plain`."""
-    offset: float
+    offset: float = 1.0
     """The level below which values are mostly noise, and the logarithm gives way to a straight line."""
-    reference: np.ndarray
+    reference: np.ndarray = field(default_factory=lambda: np.zeros(0))
     """The mean sample, over the genes that set a sample's size, and 0 for the others."""
-    by_totals: bool
+    by_totals: bool = False
 
     @property
     def needs_log(self) -> bool:
@@ -163,7 +163,7 @@ def find_scale(seen: Survey) -> Scale:
     """Sizes are medians of ratios, which a few abundant genes cannot sway, or totals where zeros abound."""
     kind, expressed = _kind(seen), seen.positive > 0
     if kind not in ("counts", "linear"):
-        return Scale(kind, 1.0, np.zeros(len(expressed)), False)
+        return Scale(kind)
     offset = float(np.median(ratio(seen.positive_sum, seen.positive)[expressed])) / 4
     if not seen.fractional.any():
         offset = max(offset, 1.0)

@@ -1,7 +1,7 @@
 """Preparation of expression matrices: steps that change values, keep every column and see no labels."""
 
 from featstore.prepare.base import BlockwiseStep
-from featstore.prepare.genes import MinMax, NeighbourImputer, ZScore
+from featstore.prepare.genes import NeighbourImputer, RangeScaler, ZScaler
 from featstore.prepare.ranks import RankNormalizer
 from featstore.prepare.samples import CountsPerMillion, Log, LogNormalizer
 
@@ -10,8 +10,8 @@ __all__ = [
     "CountsPerMillion",
     "Log",
     "LogNormalizer",
-    "MinMax",
     "NeighbourImputer",
+    "RangeScaler",
     "RankNormalizer",
-    "ZScore",
+    "ZScaler",
 ]

@@ -1,8 +1,13 @@
 """Per-gene scaling and neighbour imputation. scikit-learn's own refuse sparse or lazy matrices."""
 
+from abc import abstractmethod
+from numbers import Integral
+from typing import ClassVar
+
 import numpy as np
 import scipy.sparse as sp
 from sklearn.impute import KNNImputer
+from sklearn.utils._param_validation import Interval
 
 from featstore.core.errors import FeatstoreError
 from featstore.core.matrix import Matrix, Values
@@ -19,8 +24,8 @@ def _dense(X: Values) -> np.ndarray:
 class _Scaler(BlockwiseStep):
     """(x - origin) / unit. Sparse training data get no origin, which would fill in their zeros."""
 
-    def _origin_and_unit(self, seen: Survey) -> tuple[np.ndarray, np.ndarray]:
-        raise NotImplementedError
+    @abstractmethod
+    def _origin_and_unit(self, seen: Survey) -> tuple[np.ndarray, np.ndarray]: ...
 
     def _learn(self, X: Matrix) -> None:
         origin, unit = self._origin_and_unit(survey(X))
@@ -32,14 +37,14 @@ class _Scaler(BlockwiseStep):
         return mapped(X, lambda values, _, at: (values - self.origin_[at]) / self.unit_[at])
 
 
-class ZScore(_Scaler):
+class ZScaler(_Scaler):
     """Give each gene mean 0 and deviation 1, as `StandardScaler` does. Sparse data are not centred."""
 
     def _origin_and_unit(self, seen: Survey) -> tuple[np.ndarray, np.ndarray]:
         return seen.mean, seen.deviation * np.sqrt(1 - 1 / np.maximum(seen.count, 1))
 
 
-class MinMax(_Scaler):
+class RangeScaler(_Scaler):
     """Make each gene run from 0 to 1, as `MinMaxScaler` does. Sparse data are scaled but not shifted."""
 
     def _origin_and_unit(self, seen: Survey) -> tuple[np.ndarray, np.ndarray]:
@@ -51,6 +56,8 @@ class NeighbourImputer(BlockwiseStep):
 
     The fitted step holds the training samples, dense. A gene with no value in them is filled with 0.
     """
+
+    _parameter_constraints: ClassVar = {"k": [Interval(Integral, 1, None, closed="left")]}
 
     def __init__(self, k: int = 5) -> None:
         self.k = k

@@ -13,18 +13,18 @@ from featstore.prepare import (
     CountsPerMillion,
     Log,
     LogNormalizer,
-    MinMax,
     NeighbourImputer,
+    RangeScaler,
     RankNormalizer,
-    ZScore,
+    ZScaler,
 )
 
 PREPARE: dict[str, Callable[..., Any]] = {
     "mean": partial(SimpleImputer, strategy="mean", keep_empty_features=True),
     "median": partial(SimpleImputer, strategy="median", keep_empty_features=True),
     "knn": NeighbourImputer,
-    "zscore": ZScore,
-    "minmax": MinMax,
+    "zscore": ZScaler,
+    "minmax": RangeScaler,
     "log": Log,
     "cpm": CountsPerMillion,
     "rank": RankNormalizer,
