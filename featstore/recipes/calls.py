@@ -1,0 +1,116 @@
+"""Calling an estimator, ours or anyone's, with its data in the form that it takes."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from inspect import signature
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.utils import get_tags
+from threadpoolctl import ThreadpoolController
+
+from featstore.core.errors import FeatstoreError
+from featstore.core.execute import resources
+from featstore.core.matrix import HeldMatrix, Matrix, Values
+from featstore.core.presence import Presence
+from featstore.core.sequences import as_sequences
+
+_SPARSE_CELL = 12  # bytes: a value and its index
+
+
+def is_ours(step: Any) -> bool:
+    """featstore's own steps stream over lazy data. Any other needs its input in memory."""
+    return type(step).__module__.startswith("featstore.")
+
+
+def takes_groups(method: Any) -> bool:
+    return "groups" in signature(method).parameters
+
+
+def call(method: Any, X: Any, y: np.ndarray | None, groups: np.ndarray | None) -> Any:
+    """Run `fit` or `fit_transform`, with the groups if it splits the samples inside."""
+    step = method.__self__
+    if y is None and get_tags(step).target_tags.required:
+        raise FeatstoreError(f"{type(step).__name__} needs labels, and these samples have none.")
+    try:
+        return method(X, y, groups=groups) if takes_groups(method) else method(X, y)
+    except FeatstoreError:
+        raise
+    except ValueError as error:
+        raise FeatstoreError(f"{type(step).__name__} cannot be fitted: {error}") from error
+
+
+def require_memory(size: int, user: str) -> None:
+    allowed = resources().memory
+    if size > allowed:
+        raise FeatstoreError(
+            f"{user} needs all its input in memory, about {size / 1e9:,.2g} GB, but may use "
+            f"{allowed / 1e9:,.2g} GB. Keep fewer features with one of featstore's selectors "
+            "(--select infogain), raise --memory-limit, or lower --threads."
+        )
+
+
+def loaded(data: Matrix | Presence, user: str) -> Values:
+    if isinstance(data, Presence):
+        require_memory(int(data.counts.sum()) * _SPARSE_CELL, user)
+    elif not isinstance(data, HeldMatrix):
+        require_memory(data.cells * (_SPARSE_CELL if data.sparse else data.dtype.itemsize), user)
+    return data.load()
+
+
+def dense(values: Values, user: str) -> np.ndarray:
+    if not sp.issparse(values):
+        return values
+    require_memory(values.shape[0] * values.shape[1] * 8, user)
+    return values.toarray()
+
+
+def as_values(output: Any) -> Values:
+    return sp.csr_array(output) if sp.issparse(output) else np.asarray(output)
+
+
+def stacked(blocks: Iterable[Values]) -> Values:
+    parts = list(blocks)
+    if len(parts) == 1:
+        return parts[0]
+    return sp.vstack(parts, format="csr") if sp.issparse(parts[0]) else np.vstack(parts)
+
+
+def for_step(step: Any, data: Any) -> Any:
+    """Sequences or values, as `step` takes them."""
+    if is_ours(step):
+        return data
+    name = type(step).__name__
+    if isinstance(data, Matrix | Presence):
+        data = loaded(data, name)
+    if len(getattr(data, "shape", ())) < 2:
+        sequences = as_sequences(data)
+        require_memory(2 * sequences.letters, name)
+        return sequences.to_arrow().to_pylist()
+    return data if get_tags(step).input_tags.sparse else dense(data, name)
+
+
+def transformed(step: Any, data: Any) -> Values:
+    return as_values(step.transform(for_step(step, data)))
+
+
+def names_out(step: Any, names: np.ndarray | None, width: int) -> np.ndarray:
+    """The names of a fitted step's `width` output columns."""
+    try:
+        return np.asarray(step.get_feature_names_out(names), str)
+    except AttributeError:  # It, or a step inside it, has no such method.
+        if names is not None and len(names) == width:
+            return names
+        return np.array([f"{type(step).__name__.lower()}{column}" for column in range(width)], str)
+
+
+_pools = cache(ThreadpoolController)  # Finding the libraries takes longer than a small fit.
+
+
+@contextmanager
+def native_threads() -> Iterator[None]:
+    """Hold OpenMP to the allowed threads, and BLAS, whose sums depend on their number, to one."""
+    with _pools().limit(limits={"openmp": resources().threads, "blas": 1}):
+        yield
