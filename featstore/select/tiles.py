@@ -1,0 +1,134 @@
+"""Inner products between columns, summed over tiles of samples: one pass for each column that is asked about.
+
+A tile is bits (columns x words), a dense array (samples x columns), or a sparse matrix. Sparse tiles
+are kept in both orientations, so that a pass touches only the samples that have the column.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from numba import types
+from numba.extending import intrinsic
+
+from featstore.core.blocks import Block
+from featstore.core.compiled import kernel
+from featstore.core.execute import run
+from featstore.core.matrix import Matrix, Values
+from featstore.core.presence import Presence
+from featstore.core.scratch import Kept, Scratch
+from featstore.select.survey import filled
+
+RARE = 1 / 64  # Below this share of ones, lists of samples are smaller than bits.
+_TILE_CELLS = 1 << 22  # stored cells that become one tile
+_SMALL = 1 << 25  # bytes of bits that are quicker to pass over as one tile
+
+
+@intrinsic
+def _popcount(typing_context: Any, word: Any) -> Any:
+    return types.int64(types.uint64), lambda context, builder, signature, args: builder.ctpop(args[0])
+
+
+@kernel
+def _count_shared(
+    bits: np.ndarray, starts: np.ndarray, group: int, among: np.ndarray, out: np.ndarray
+) -> None:
+    for other in among:
+        for column in range(starts[other], starts[other + 1]):
+            for probe in range(len(out)):
+                own, shared = starts[group] + probe, 0
+                for word in range(bits.shape[1]):
+                    shared += _popcount(bits[own, word] & bits[column, word])
+                out[probe, column] = shared
+
+
+def _products(starts: np.ndarray, group: int, among: np.ndarray, read: Callable[[], Values]) -> np.ndarray:
+    tile, own = read(), slice(starts[group], starts[group + 1])
+    if isinstance(tile, tuple):
+        transposed, rows = tile
+        return (transposed[own] @ rows).toarray()
+    if tile.dtype != np.uint64:
+        return tile[:, own].T @ tile
+    out = np.zeros((own.stop - own.start, len(tile)), np.int64)
+    _count_shared(np.require(tile, requirements="CW"), starts, group, among, out)
+    return out
+
+
+def _read(kept: Kept) -> Values:
+    arrays = kept.read()
+    if len(arrays) == 1:
+        return arrays[0]
+    shape = len(arrays[2]) - 1, len(arrays[5]) - 1
+    return sp.csr_array(arrays[:3], shape), sp.csr_array(arrays[3:], shape[::-1])
+
+
+def _keep(scratch: Scratch, tile: Values) -> Kept:
+    if not sp.issparse(tile):
+        return scratch.keep(tile)
+    both = tile.tocsc(), tile.tocsr()
+    return scratch.keep(*(array for form in both for array in (form.data, form.indices, form.indptr)))
+
+
+def _slices(block: Values) -> Iterator[Values]:
+    n = block.shape[0]
+    step = max(64, _TILE_CELLS * n // max(block.size, 1))
+    return (block if n <= step else block[start : start + step] for start in range(0, n, step))
+
+
+def _tile_block(
+    scratch: Scratch, columns: np.ndarray, means: np.ndarray, make: Callable[[Values], Values], block: Block
+) -> list[Kept]:
+    values = block.read()
+    values = values.tocsr() if sp.issparse(values) else values
+    return [_keep(scratch, make(filled(part[:, columns], means))) for part in _slices(values)]
+
+
+class Tiles:
+    """Columns in groups: group `i` is the columns from `starts[i]` to `starts[i + 1]`."""
+
+    def __init__(self, reads: list[Callable[[], Values]], starts: np.ndarray, owner: object = None) -> None:
+        self.reads, self.starts = reads, starts
+        self._owner = owner  # The tiles' files last as long as it does.
+
+    @classmethod
+    def of_presence(cls, X: Presence, columns: np.ndarray) -> "Tiles":
+        starts = np.arange(len(columns) + 1)
+        ones = int(X.counts[columns].sum())
+        if ones < RARE * len(X) * len(columns):
+            scratch = Scratch(16 * ones)
+            return cls([partial(_read, _keep(scratch, X.take(columns).astype(np.int32)))], starts, scratch)
+        blocks = X.bits(columns)
+        return cls([block.read for block in blocks], starts, blocks)._merged()
+
+    @classmethod
+    def of_matrix(
+        cls,
+        X: Matrix,
+        columns: np.ndarray,
+        means: np.ndarray,
+        make: Callable[[Values], Values],
+        starts: np.ndarray,
+        size: int,
+    ) -> "Tiles":
+        """`make` turns some samples of `columns`, with no value missing, into a tile; `size` bytes in all."""
+        scratch = Scratch(size)
+        task = partial(_tile_block, scratch, columns, means[columns], make)
+        kept = run(task, X.row_blocks(), "Indexing features")
+        return cls([partial(_read, tile) for tiles in kept for tile in tiles], starts, scratch)._merged()
+
+    def _merged(self) -> "Tiles":
+        first = self.reads[0]()
+        if isinstance(first, tuple) or first.dtype != np.uint64 or first.nbytes * len(self.reads) > _SMALL:
+            return self
+        bits = np.hstack([read() for read in self.reads])
+        return Tiles([lambda: bits], self.starts)
+
+    def products(self, group: int, among: np.ndarray) -> np.ndarray:
+        """The group's columns x all columns. Only those of the groups `among` are sure to be filled in."""
+        task = partial(_products, self.starts, group, among)
+        if len(self.reads) == 1:
+            return task(self.reads[0])
+        parts = run(task, self.reads)
+        return sum(parts, next(parts))
