@@ -1,0 +1,189 @@
+"""The bit index that the SQL runs over: for each k-gram, one bit a sequence.
+
+A block's sequences are cut into slices, each of one class. A row holds one k-gram's bits in one slice, and
+rows of zeros are left out. Slices are wide where k-grams are common, and one word wide where they are rare.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import scipy.sparse as sp
+
+from featstore.core.blocks import Block, held
+from featstore.core.compiled import kernel
+from featstore.core.execute import run
+from featstore.core.queries import query
+from featstore.core.scratch import Kept, Scratch
+from featstore.core.sequences import BLOCK_SEQUENCES, Sequences, buffers
+from featstore.generate.vocabulary import Vocabulary
+
+_RARE = 1 / 500  # the share of set bits below which wide rows cost more than many narrow ones
+
+
+@kernel
+def _set_bits(
+    kgrams: np.ndarray, rows: np.ndarray, start: int, slots: np.ndarray, seen: np.ndarray, bits: np.ndarray
+) -> None:
+    """A k-gram gets the next row of `bits` when first seen. `seen` lists them, after their number."""
+    for shape in range(len(kgrams)):
+        for i in range(len(rows)):
+            kgram = kgrams[shape, i]
+            if kgram >= 0:
+                if slots[kgram] == 0:
+                    seen[0] += 1
+                    seen[seen[0]], slots[kgram] = kgram, seen[0]
+                row = np.uint64(start + rows[i])
+                bits[np.uint64(slots[kgram] - 1), row >> np.uint64(6)] |= np.uint64(1) << (
+                    row & np.uint64(63)
+                )
+
+
+@kernel
+def _unite(
+    kgrams: np.ndarray, bits: np.ndarray, starts: np.ndarray, unions: np.ndarray, word: int, out: np.ndarray
+) -> None:
+    """Add each row's bits to every union that has its k-gram, from this word on."""
+    for row in range(len(kgrams)):
+        for member in range(starts[kgrams[row]], starts[kgrams[row] + 1]):
+            source, target = bits[row], out[unions[member], word:]
+            for i in range(len(source)):
+                target[i] |= source[i]
+
+
+class _Slice(NamedTuple):
+    label: int
+    kgrams: np.ndarray
+    bits: np.ndarray  # k-grams x words
+
+
+def _keep(scratch: Scratch, slices: list[_Slice]) -> Kept:
+    layout = np.array([(part.label, *part.bits.shape) for part in slices], np.int32)
+    kgrams = np.concatenate([part.kgrams for part in slices])
+    return scratch.keep(layout, kgrams, np.concatenate([part.bits.ravel() for part in slices]))
+
+
+def _slices(kept: Kept) -> list[_Slice]:
+    layout, kgrams, bits = kept.read()
+    labels, rows, words = layout.T
+    parts = labels, np.split(kgrams, rows.cumsum()), np.split(bits, (rows * words).cumsum()), words
+    return [_Slice(a, b, c.reshape(-1, width)) for a, b, c, width in zip(*parts, strict=False)]
+
+
+def _table(kept: Kept) -> pa.Table:
+    """A block's rows for SQL, with the bits not copied."""
+    layout, kgrams, bits = kept.read()
+    labels, rows, words = layout.T
+    offsets = np.concatenate([[0], (8 * words).repeat(rows).cumsum()])
+    blobs = pa.Array.from_buffers(pa.large_binary(), len(kgrams), [None, *map(pa.py_buffer, (offsets, bits))])
+    slices = np.arange(len(layout), dtype=np.int32).repeat(rows)
+    return pa.table({"kgram": kgrams, "slice": slices, "label": labels.repeat(rows), "bits": blobs})
+
+
+def _index_block(
+    vocabulary: Vocabulary, width: int, scratch: Scratch, item: tuple[Block[pa.LargeStringArray], np.ndarray]
+) -> Kept:
+    block, labels = item
+    array, slots, slices = block.read(), np.zeros(len(vocabulary), np.int32), []
+    for label in np.unique(labels):
+        members = array.filter(labels == label)
+        for start in range(0, len(members), width):
+            part = members[start : start + width]
+            most = min(len(vocabulary), len(buffers(part)[0]) * len(vocabulary.scan.shapes))
+            seen, bits = np.zeros(most + 1, np.int32), np.zeros((most, -(-len(part) // 64)), np.uint64)
+            for windows in vocabulary.windows(part):
+                _set_bits(windows.keys, windows.rows, windows.start, slots, seen, bits)
+            kgrams = seen[1 : seen[0] + 1]
+            slots[kgrams] = 0
+            slices.append(_Slice(label, kgrams, bits[: len(kgrams)]))
+    return _keep(scratch, slices)
+
+
+def _united(members: sp.csc_array, slices: list[_Slice]) -> np.ndarray:
+    """Unions x words, with the slices side by side."""
+    out = np.zeros((members.shape[0], sum(part.bits.shape[1] for part in slices)), np.uint64)
+    word = 0
+    for part in slices:
+        _unite(part.kgrams, part.bits, members.indptr, members.indices, word, out)
+        word += part.bits.shape[1]
+    return out
+
+
+def _bits_block(members: sp.csc_array, scratch: Scratch, kept: Kept) -> Kept:
+    return scratch.keep(_united(members, _slices(kept)))
+
+
+def _union_block(members: sp.csc_array, scratch: Scratch, kept: Kept) -> Kept:
+    slices, united = _slices(kept), []
+    for label in sorted({part.label for part in slices}):
+        bits = _united(members, [part for part in slices if part.label == label])
+        present = np.flatnonzero(bits.any(axis=1)).astype(np.int32)
+        united.append(_Slice(label, present, bits[present]))
+    return _keep(scratch, united)
+
+
+def _count_block(name: str, tables: dict[str, Any], kept: Kept) -> list[np.ndarray]:
+    return [column.to_numpy() for column in query(name, kgram_index=_table(kept), **tables).columns]
+
+
+def _read_bits(kept: Kept, scratch: Scratch) -> np.ndarray:
+    """Takes `scratch` so that its files last as long as the block."""
+    return kept.read()[0]
+
+
+@dataclass(frozen=True)
+class Index:
+    blocks: list[Block[Kept]]
+    size: int  # how many k-grams
+    totals: np.ndarray  # the sequences of each class
+    scratch: Scratch
+
+    @classmethod
+    def of(cls, vocabulary: Vocabulary, sequences: Sequences, labels: np.ndarray) -> "Index":
+        """`labels` are class numbers from 0."""
+        scan = vocabulary.scan
+        commonest = np.diff(vocabulary.keys.searchsorted([*scan.firsts, scan.none])).max()
+        rare = sequences.letters / len(sequences) / commonest < _RARE
+        rows = 12 * sequences.letters * len(scan.shapes)
+        scratch = Scratch(
+            rows if rare else len(vocabulary) * (len(sequences) // 8 + 24 * len(sequences.blocks))
+        )
+        task = partial(_index_block, vocabulary, 64 if rare else BLOCK_SEQUENCES, scratch)
+        kept = run(task, [(block, labels[block.span]) for block in sequences.blocks], "Indexing k-grams")
+        return cls(_blocks(sequences.blocks, kept), len(vocabulary), np.bincount(labels), scratch)
+
+    def _each(self, task: Callable[[Kept], Any], label: str) -> Iterable[Any]:
+        return run(task, [block.read() for block in self.blocks], label)
+
+    def count(self, name: str, size: int, **tables: Any) -> np.ndarray:
+        """Add up over the blocks a query that gives distinct (item, label, n). Returns items x classes."""
+        counts = np.zeros((size, len(self.totals)), np.int32)
+        for items, labels, n in self._each(partial(_count_block, name, tables), "Counting by class"):
+            counts[items, labels] += n
+        return counts
+
+    def class_counts(self) -> np.ndarray:
+        """K-grams x classes: the sequences that hold it."""
+        return self.count("kgrams/class_counts", self.size)
+
+    def unions(self, members: sp.csr_array) -> "Index":
+        """The index of unions of k-grams. `members` is unions x k-grams."""
+        scratch = Scratch(members.shape[0] * self.totals.sum() // 8)
+        kept = self._each(partial(_union_block, members.tocsc(), scratch), "Uniting k-grams")
+        return Index(_blocks(self.blocks, kept), members.shape[0], self.totals, scratch)
+
+    def bits(self, members: sp.csr_array) -> list[Block[np.ndarray]]:
+        """The same unions as `Presence.bits` gives them."""
+        scratch = Scratch(members.shape[0] * self.totals.sum() // 8)
+        kept = self._each(partial(_bits_block, members.tocsc(), scratch), "Uniting k-grams")
+        return [
+            Block(block.start, block.stop, partial(_read_bits, part, scratch))
+            for block, part in zip(self.blocks, kept, strict=True)
+        ]
+
+
+def _blocks(like: Iterable[Block[Any]], kept: Iterable[Kept]) -> list[Block[Kept]]:
+    return [held(block.start, block.stop, part) for block, part in zip(like, kept, strict=True)]
