@@ -1,6 +1,6 @@
 """Calling an estimator, ours or anyone's, with its data in the form that it takes."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from inspect import signature
@@ -17,7 +17,7 @@ from featstore.core.matrix import HeldMatrix, Matrix, Values
 from featstore.core.presence import Presence
 from featstore.core.sequences import as_sequences
 
-_SPARSE_CELL = 12  # bytes: a value and its index
+CELL_BYTES = 12  # at most: a value and its index
 
 
 def is_ours(step: Any) -> bool:
@@ -53,10 +53,8 @@ def require_memory(size: int, user: str) -> None:
 
 
 def loaded(data: Matrix | Presence, user: str) -> Values:
-    if isinstance(data, Presence):
-        require_memory(int(data.counts.sum()) * _SPARSE_CELL, user)
-    elif not isinstance(data, HeldMatrix):
-        require_memory(data.cells * (_SPARSE_CELL if data.sparse else data.dtype.itemsize), user)
+    if not isinstance(data, HeldMatrix):
+        require_memory(CELL_BYTES * (data.counts.sum() if isinstance(data, Presence) else data.cells), user)
     return data.load()
 
 
@@ -71,8 +69,7 @@ def as_values(output: Any) -> Values:
     return sp.csr_array(output) if sp.issparse(output) else np.asarray(output)
 
 
-def stacked(blocks: Iterable[Values]) -> Values:
-    parts = list(blocks)
+def stacked(parts: list[Values]) -> Values:
     if len(parts) == 1:
         return parts[0]
     return sp.vstack(parts, format="csr") if sp.issparse(parts[0]) else np.vstack(parts)

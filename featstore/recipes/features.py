@@ -2,6 +2,7 @@
 
 import io
 from functools import cached_property, partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from featstore.core.blocks import Block
 from featstore.core.errors import FeatstoreError
 from featstore.core.execute import run
 from featstore.core.matrix import HeldMatrix, Matrix, Values, as_matrix
+from featstore.core.scratch import fits
 from featstore.core.sequences import Sequences, as_sequences
 from featstore.core.tiles import spill
 from featstore.recipes import calls
@@ -79,10 +81,14 @@ def _transform_block(step: Any, block: Block[Any]) -> Values:
 
 def _output(step: Any, X: Data, names: np.ndarray) -> Matrix:
     """A fitted step's output for all of X, in scratch files if it is large."""
-    parts = blocks(X)
-    if len(parts) == 1:
-        return HeldMatrix(_transform_block(step, parts[0]), names)
-    return spill(run(partial(_transform_block, step), parts, "Computing features"), names)
+    outputs = run(partial(_transform_block, step), parts := blocks(X), "Computing features")
+    held, size = [], 0
+    for values in outputs:
+        held.append(values)
+        size += values.size * calls.CELL_BYTES
+        if len(parts) > 1 and not fits(size):
+            return spill(chain(held, outputs), names)
+    return HeldMatrix(calls.stacked(held), names)
 
 
 class _Source:

@@ -104,18 +104,21 @@ def _chain(prepare: Choices, seed: int) -> tuple[Any, ...]:
     return tuple(step for step in parsed if step is not None)
 
 
-def _for_sequences(features: Choices, model: Choices, seed: int) -> list[tuple[Any, Any]]:
+def _default(part: int) -> Any:
     from featstore.recipes.sequences import default_sequence_recipe
 
-    default_features, default_model = default_sequence_recipe()
-    generators = _parsed("features", _listed(features) or default_features, seed)
+    return default_sequence_recipe()[part]
+
+
+def _for_sequences(features: Choices, model: Choices, seed: int) -> list[tuple[Any, Any]]:
+    generators = _parsed("features", _listed(features) or _default(0), seed)
     if any(generator is None for generator in generators):
         raise FeatstoreError("Sequences need a feature step, such as --features kgrams, not 'none'.")
     models = _parsed("model", model, seed)
     return [
         (generator, one)
         for generator in generators
-        for one in models or [parse("model", default_model if cross_fits(generator) else "logistic", seed)]
+        for one in models or [parse("model", _default(1) if cross_fits(generator) else "logistic", seed)]
     ]
 
 
