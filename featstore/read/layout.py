@@ -1,0 +1,201 @@
+"""Which way round a table's matrix lies, and which of its rows and columns hold no measurements."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from featstore.core.errors import some
+from featstore.read import names
+from featstore.read.numbers import looks_like_classes
+from featstore.read.table import Table
+
+_MOST_CANDIDATES = 20  # text columns that are tried as ids
+
+
+@dataclass(frozen=True)
+class Known:
+    """Names from outside the table, which show where its samples and genes are."""
+
+    samples: Collection[str] = ()
+    features: Collection[str] = ()
+
+
+@dataclass(frozen=True)
+class Layout:
+    genes: str  # "rows" or "columns"
+    ids: int | None  # the column that names the rows
+    values: np.ndarray  # the columns of measurements
+    text: list[int]  # the columns that describe the rows
+    text_rows: int  # how many rows under the header describe the columns
+    label: int | None  # the column of labels
+
+
+def is_label(table: Table, name: str, cells: pl.Series) -> bool:
+    """Whether the row or column with this name and these cells holds labels."""
+    return name == table.source.options.label_column or (
+        bool(names.LABEL.fullmatch(name)) and looks_like_classes(cells)
+    )
+
+
+def _text_columns(table: Table) -> set[int]:
+    """The columns that hold no measurements, whichever way round the matrix lies."""
+    options = table.source.options
+    text = {table.find(name) for name in (*options.annotations, options.id_column) if name}
+    text |= {column for column in (table.ids, table.label) if column is not None}
+    if table.text_columns is not None:
+        return text | table.text_columns
+    numbers, words = table.census
+    text |= {*np.flatnonzero(table.is_text).tolist(), *table.matching(names.DESCRIPTION)}
+    text |= {column for column, name in enumerate(table.header) if not name and not numbers[:, column].any()}
+    # Ids such as 007 and 2310009E13 pass for numbers.
+    if names.ID.fullmatch(table.header[0]) or 2 * words[:, 0].sum() >= numbers[:, 0].sum() + 1:
+        text.add(0)
+    return text
+
+
+def _count_text_rows(table: Table, text: set[int]) -> int:
+    if table.text_rows is not None:
+        return table.text_rows
+    numbers, words = (np.delete(mask, list(text), axis=1).sum(axis=1) for mask in table.census)
+    return int(np.argmin((numbers == 0) & (words > 1)))
+
+
+def _best_column(table: Table, columns: list[int], known: Collection[str]) -> tuple[int | None, int]:
+    """The column with the most of the `known` names in its head, and how many it has."""
+    counts = {c: sum(name in known for name in set(table.head.text(c))) for c in columns if known}
+    best = max(counts, key=counts.__getitem__, default=None)
+    return (best, counts[best]) if best is not None and counts[best] else (None, 0)
+
+
+def _in_header(table: Table, columns: list[int], known: Collection[str]) -> bool | None:
+    """Whether the `known` names are in the header and not in a column; None if in neither or in both."""
+    if not known:
+        return None
+    header = [names.stems([name])[0] if names.ALIGNMENT.fullmatch(name) else name for name in table.header]
+    across = sum(name in known for name in set(header)) / min(len(header), len(known))
+    down = _best_column(table, columns, known)[1] / min(len(table.head), len(known))
+    return None if max(across, down) <= 2 * min(across, down) else across > down
+
+
+def _orientation(table: Table, text: set[int], label: int | None, known: Known) -> tuple[str, str]:
+    """Where the genes are, and what says so."""
+    source = table.source
+    if table.genes:
+        return table.genes, "as its format has them"
+    if source.options.genes:
+        return source.options.genes, "as --genes says"
+    first = table.head.text(0).fill_null("")
+    if table.header[:6] == ["Geneid", "Chr", "Start", "End", "Strand", "Length"]:
+        return "rows", "as featureCounts writes them"
+    if first.is_in(names.HTSEQ_TOTALS).any() or (
+        not table.headed and table.is_text.tolist() == [True, False]
+    ):
+        return "rows", "as HTSeq writes them"
+    if table.matching(names.ALIGNMENT):
+        return "rows", "since the columns are BAM files"
+    candidates = sorted(text | {0})[:_MOST_CANDIDATES]
+    if (found := _in_header(table, candidates, known.samples)) is not None:
+        return "rows" if found else "columns", "from the ids of the labels"
+    if (found := _in_header(table, candidates, known.features)) is not None:
+        return "columns" if found else "rows", "from the names of the genes"
+    if label is not None:
+        return "columns", f"from the column {table.header[label]!r}"
+    if _count_text_rows(table, text) or any(
+        is_label(table, first[row], table.head.row(row)[1:]) for row in label_rows(table, first)
+    ):
+        return "rows", "from its row of labels"
+    if source.data is not None:
+        return "columns", "as is usual in Python"
+    if known.samples and not _best_column(table, candidates, known.samples)[1]:
+        raise source.error(
+            f"no id of the labels ({some(known.samples, 3)}) is in the header ({some(table.header[1:], 3)}) "
+            f"or the first rows ({some(first[:3])}). Labels are joined by id: make the ids agree, "
+            "or give --genes rows or --genes columns."
+        )
+    raise source.error(
+        f"cannot tell whether the genes are the rows ({some(first[:3])}) or the columns "
+        f"({some(table.header[1:], 3)}). Give --genes rows or --genes columns, or --labels."
+    )
+
+
+def label_rows(table: Table, ids: pl.Series) -> list[int]:
+    """The rows whose id is a name for labels."""
+    wanted = ids == (table.source.options.label_column or "label")
+    return (wanted | ids.str.contains(f"(?i)^{names.LABEL.pattern}$")).arg_true().to_list()
+
+
+def _id_column(table: Table, text: set[int], labels: list[int], known: Collection[str]) -> int | None:
+    """The column that names the rows: the one asked for, else the one with known names, else a likely one."""
+    if table.source.options.id_column:
+        return table.find(table.source.options.id_column)
+    candidates = sorted(text - set(labels))[:_MOST_CANDIDATES]
+    if (best := _best_column(table, candidates, known)[0]) is not None:
+        return best
+    if table.ids is not None:
+        return table.ids
+    leading = [column for place, column in enumerate(sorted(text)) if column == place]
+    likely = [
+        column
+        for column in candidates
+        if not names.DESCRIPTION.fullmatch(name := table.header[column])
+        and table.variety(column) > 0
+        and (names.ID.fullmatch(name) or (column in leading and table.variety(column) > 0.5))
+    ]
+    # R and pandas write row numbers in a nameless first column, before the real ids.
+    counted = not table.header[0] and not table.census[1][:, 0].any()
+    return min(likely, key=lambda column: (column == 0 and counted, column), default=None)
+
+
+def settle(table: Table, known: Known) -> Layout:
+    source = table.source
+    text = _text_columns(table)
+    wanted = source.options.label_column
+    labels = [
+        column
+        for column, name in enumerate(table.header)
+        if (name == wanted or names.LABEL.fullmatch(name)) and is_label(table, name, table.head.text(column))
+    ]
+    labels.sort(key=lambda column: (table.header[column] != wanted, table.header[column].lower() != "label"))
+    label = table.label if table.label is not None else next(iter(labels), None)
+    if len(text | set(labels)) == len(table.header) or not table.census[0].any():
+        raise source.error(
+            f"its columns ({some(table.header)}) hold neither sequences nor a matrix of numbers. "
+            "Name a column of sequences with --sequence-column; a table of labels goes after --labels."
+        )
+    genes, reason = _orientation(table, text, label, known)
+    source.note(f"Genes are in {genes}, {reason}.")
+    if genes == "rows":
+        labels, label = [], None
+        if table.headed and table.header[0] not in known.samples and source.data is None:
+            text.add(0)
+        about = [names.ABOUT_GENES, names.ID, names.QUALITY]
+    else:
+        text.update(labels)
+        if _best_column(table, [0], known.samples)[1]:
+            text.add(0)
+        about = [names.ABOUT_SAMPLES]
+    if table.text_columns is None:
+        text.update(
+            c
+            for words in about
+            for c in table.matching(words)
+            if table.header[c] not in known.features
+            and not (genes == "rows" and table.header[c] in known.samples)
+        )
+    ids = _id_column(table, text, labels, known.features if genes == "rows" else known.samples)
+    if ids is None and genes == "columns":
+        whole = [
+            c
+            for c in table.matching(names.ID)
+            if table.variety(c) == 1 and table.head.text(c).str.contains(r"^\d+$").all()
+        ]
+        ids = next(iter(whole), None)
+        text.update(whole[:1])
+    values = np.delete(np.arange(len(table.header)), list(text))
+    for column in values[[not table.header[column] for column in values]][:1]:
+        raise source.error(f"column {column + 1} holds numbers but has no name in the header.")
+    described = [c for c in sorted(text - {ids}) if table.header[c] or table.variety(c)]
+    text_rows = _count_text_rows(table, text) if genes == "rows" else 0
+    return Layout(genes, ids, values, described, text_rows, label)

@@ -1,0 +1,132 @@
+"""Lines of separated text to rows of cells. Every text table, and Excel, is read through here.
+
+A record is one row's cells joined by a zero byte, which no text holds. A block of records is split
+and cast as one long column, so a table of 20,000 columns costs no more than one of 20,000 rows.
+"""
+
+import csv
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from featstore.read import numbers
+from featstore.read.parts import as_text
+from featstore.read.sources import CHUNK, Source
+from featstore.read.table import Rows, Table
+
+GAP = "\0"
+Records = Iterator[tuple[int, str]]  # each after its line number
+csv.field_size_limit(2**31 - 1)  # A cell may hold a chromosome.
+
+
+def cells(record: str) -> list[str]:
+    return [cell.strip() for cell in record.split(GAP)]
+
+
+def split(source: Source, lines: Records, separator: str, quote: str = '"', **dialect: Any) -> Records:
+    """The records in these lines, without the empty ones. A quoted cell may run over several lines."""
+    for number, line in lines:
+        if separator == " ":
+            line = line.replace("\t", " ").strip()
+        if quote in line:
+            rest = (text + "\n" for _, text in chain([(number, line.rstrip(" "))], lines))
+            reader = csv.reader(
+                rest, delimiter=separator, quotechar=quote, skipinitialspace=True, strict=True, **dialect
+            )
+            try:
+                record = GAP.join(next(reader))
+            except csv.Error as error:
+                if reader.line_num > 1 or "end of data" in str(error):
+                    raise source.error("a quote opens here and does not close.", f"line {number}") from None
+                # Text follows the closing quote, as in `"heat shock" protein` or `"a" ,`.
+                loose = csv.reader([line], delimiter=separator, quotechar=quote, skipinitialspace=True)
+                record = GAP.join(next(loose))
+        else:
+            record = GAP.join(line.split()) if separator == " " else line.replace(separator, GAP)
+        if record.strip(GAP + " \t"):
+            yield number, record
+
+
+@dataclass
+class TextRows(Rows):
+    lines: list[int]
+    records: list[str]
+    width: int
+    decimal: str | None
+    _cells: pl.Series | None = None
+
+    @property
+    def cells(self) -> pl.Series:
+        """Row after row. Not a `cached_property`, which before Python 3.12 lets one thread in at a time."""
+        if self._cells is None:
+            self._cells = pl.Series(pc.split_pattern(pa.array(self.records, pa.large_string()), GAP).values)
+        return self._cells
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def column(self, column: int) -> pl.Series:
+        return as_text(self.cells.gather(np.arange(len(self)) * self.width + column))
+
+    def row(self, row: int) -> pl.Series:
+        return as_text(self.cells.slice(row * self.width, self.width))
+
+    def numbers(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        values, wrong = numbers.parse(self.cells, self.decimal)
+        return values.reshape(-1, self.width).take(columns, 1), wrong.reshape(-1, self.width).take(columns, 1)
+
+    def place(self, row: int) -> str:
+        return f"line {self.lines[row]}"
+
+
+def blocks(source: Source, records: Records, width: int, decimal: str | None = None) -> Iterator[TextRows]:
+    block, size = TextRows([], [], width, decimal), 0
+    for number, record in records:
+        found = record.count(GAP) + 1
+        if found != width:
+            row = record.split(GAP)
+            if found > width and not "".join(row[width:]).strip():
+                record = GAP.join(row[:width])
+            elif record.startswith("#") and found <= max(1, width // 2):
+                continue
+            else:
+                raise source.error(f"expected {width:,} fields but found {found:,}.", f"line {number}")
+        block.lines.append(number)
+        block.records.append(record)
+        size += len(record) + 32  # Short lines cost more as objects than as letters.
+        if size >= CHUNK:
+            yield block
+            block, size = TextRows([], [], width, decimal), 0
+    if block.lines:
+        yield block
+
+
+def table(
+    source: Source,
+    header: list[str],
+    records: Callable[[], Records],
+    decimal: str | None = None,
+    **known: Any,
+) -> Table:
+    """The table whose rows are `records`. `decimal` is the mark to assume if the numbers leave it open."""
+    head = next(blocks(source, records(), len(header)), None)
+    if head is None:
+        raise source.error("the table has no rows of data.")
+    mark: str | None = source.options.decimal
+    if not mark and any("," in record for record in head.records):
+        mark, unclear = numbers.decimal_mark(head.cells)
+        if unclear is not None and not (mark := decimal):
+            raise source.error(
+                f"{head.cells[unclear].strip()!r} may have a decimal comma or a thousands separator. "
+                "Give --decimal , or --decimal . to say which.",
+                head.place(unclear // len(header)),
+            )
+    if mark == ",":
+        source.note(f"Read {source.name} with decimal commas.")
+    return Table(source, header, lambda: blocks(source, records(), len(header), mark), **known)
