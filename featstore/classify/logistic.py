@@ -23,11 +23,21 @@ _ENOUGH_HELD_OUT = 2000  # More inner folds than it takes to hold out this many 
 
 
 def _logistic(C: float) -> LogisticRegression:
-    return LogisticRegression(C=C, class_weight="balanced", max_iter=300, warm_start=True)
+    return LogisticRegression(C=C, max_iter=300, warm_start=True)
+
+
+def _weights(y: np.ndarray) -> np.ndarray:
+    """Shrinkage weakens the evidence but not the class sizes, which would then decide too much.
+
+    So a class counts as the square root of its real rarity, and never as under half of the largest.
+    """
+    _, labels, sizes = np.unique(y, return_inverse=True, return_counts=True)
+    shares = np.sqrt(np.maximum(sizes / sizes.max(), 0.25))
+    return (shares / sizes)[labels] * len(y) / shares.sum()
 
 
 class ShrunkenLogistic(ClassifierMixin, BaseEstimator):
-    """Ridge logistic regression for standardised features, with every class weighing the same.
+    """Ridge logistic regression for standardised features, with rare classes weighted up.
 
     The penalty is the strongest whose balanced accuracy in inner cross-validation is within one standard
     error of the best. Small studies cannot tell penalties apart, so they get the strongest, which makes the
@@ -53,7 +63,7 @@ class ShrunkenLogistic(ClassifierMixin, BaseEstimator):
         if len(self.classes_) < 2:
             raise FeatstoreError("A classifier needs at least two classes, and the labels hold one class.")
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            self.model_ = _logistic(self._choose(X, y, groups)).fit(X, y)
+            self.model_ = _logistic(self._choose(X, y, groups)).fit(X, y, _weights(y))
         return self
 
     def _choose(self, X: Values, y: np.ndarray, groups: np.ndarray | None) -> float:
@@ -67,7 +77,8 @@ class ShrunkenLogistic(ClassifierMixin, BaseEstimator):
                 held_out[test] = True
                 model = _logistic(options[0])
                 for row, C in zip(right, options, strict=True):
-                    row[test] = model.set_params(C=C).fit(X[train], y[train]).predict(X[test]) == y[test]
+                    model.set_params(C=C).fit(X[train], y[train], _weights(y[train]))
+                    row[test] = model.predict(X[test]) == y[test]
         weights = compute_sample_weight("balanced", y[held_out]) / held_out.sum()
         accuracy = right[:, held_out] @ weights
         # Two more right and two more wrong answers keep a perfect score from claiming no error.

@@ -41,7 +41,7 @@ class _PrototypeClassifier(ClassifierMixin, BaseEstimator, ABC):
         self.classes_, classes = np.unique(y, return_inverse=True)
         self.prototypes_ = self._place(X, classes)
         self.counts_ = _tally(pairwise_distances_argmin(X, self.prototypes_), classes, len(self.prototypes_))
-        used = self.counts_.any(axis=1)
+        used = self.counts_.sum(axis=1) > 0
         nearest_used = pairwise_distances_argmin(self.prototypes_, self.prototypes_[used])
         votes = np.where(used[:, None], self.counts_, self.counts_[used][nearest_used])
         # One more sample, shared among the classes, keeps a prototype of one sample from being certain.
@@ -184,8 +184,11 @@ class SOMClassifier(_PrototypeClassifier):
                 learning_rate=self.learning_rate,
                 decay_function="linear_decay_to_zero",
                 sigma_decay_function="inverse_decay_to_one",
-                random_seed=self.random_state,
             )
-        som.random_weights_init(samples)
-        som.train(samples, self.steps, random_order=True)
+        # MiniSom's own draws would depend on the number of coordinates.
+        first = np.random.default_rng(self.random_state).integers(
+            len(samples), size=(self.rows, self.columns)
+        )
+        som.get_weights()[:] = samples[first]
+        som.train(samples, self.steps)
         return som.get_weights().reshape(-1, samples.shape[1])

@@ -11,7 +11,7 @@ from featstore.core.execute import run
 from featstore.core.matrix import Matrix, Values
 from featstore.core.moments import by_column, of_cells, ratio
 
-_LARGEST_LOG = 50  # No instrument reads 2^50.
+LARGEST_LOG = 50  # No instrument reads 2^50.
 _LARGEST_LOG1P = np.log1p(10_000)  # Scanpy and Seurat scale a cell to 10,000, then take natural logarithms.
 _LARGEST_CODE = 10  # Whole numbers up to this are genotypes, grades or bins, not reads.
 # In a smaller panel most genes may truly change, and a sample's overall level is then no artefact.
@@ -29,9 +29,13 @@ def mapped(X: Values, change: Callable[[np.ndarray, np.ndarray, np.ndarray], np.
     return type(X)((values, X.indices.copy(), X.indptr.copy()), shape=X.shape)
 
 
-def signed_log2(values: np.ndarray) -> np.ndarray:
-    """log2(1 + x), mirrored for negative x."""
-    return np.copysign(np.log1p(np.abs(values)) / np.log(2), values)
+def log_level(values: np.ndarray) -> np.ndarray:
+    """log2(1 + x) of a level of expression.
+
+    Below zero is background noise. A floor would be usual, but would erase a column that is truly
+    negative, so such values keep their order at a tenth of the weight.
+    """
+    return np.log1p(np.abs(values)) * np.where(values < 0, -0.1 / np.log(2), 1 / np.log(2))
 
 
 def totals(X: Values, columns: np.ndarray | None = None) -> np.ndarray:
@@ -117,7 +121,7 @@ def _kind(seen: Survey) -> str:
     if whole and not negative:
         return "counts"
     # A quantile, so that a stray column, such as age, does not decide.
-    if np.quantile(seen.largest[varies], 0.995, method="lower") > _LARGEST_LOG:
+    if np.quantile(seen.largest[varies], 0.995, method="lower") > LARGEST_LOG:
         if zero > 0.01 and not negative:
             return "counts"  # estimated, or already per million
         return "linear" if (mean > 0).mean() > 0.6 else "plain"

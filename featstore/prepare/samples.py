@@ -7,7 +7,7 @@ from sklearn.utils import Tags
 from featstore.core.errors import FeatstoreError
 from featstore.core.matrix import Matrix, Values
 from featstore.core.moments import ratio
-from featstore.core.scale import Scale, find_scale, mapped, signed_log2, survey, totals
+from featstore.core.scale import Scale, find_scale, log_level, mapped, survey, totals
 from featstore.prepare.base import BlockwiseStep
 
 
@@ -19,7 +19,7 @@ class Log(BlockwiseStep):
     """
 
     def _apply(self, X: Values) -> Values:
-        return mapped(X, lambda values, *_: signed_log2(values))
+        return mapped(X, lambda values, *_: np.copysign(np.log1p(np.abs(values)) / np.log(2), values))
 
 
 class CountsPerMillion(BlockwiseStep):
@@ -28,6 +28,8 @@ class CountsPerMillion(BlockwiseStep):
     >>> CountsPerMillion().fit_transform([[1, 3], [0, 0]]).tolist()
     [[250000.0, 750000.0], [0.0, 0.0]]
     """
+
+    ignores_depth = True
 
     def _learn(self, X: Matrix) -> None:
         for block in X.row_blocks():
@@ -68,6 +70,11 @@ class LogNormalizer(BlockwiseStep):
         The mean training sample, over the genes that set a sample's size.
     """
 
+    @property
+    def ignores_depth(self) -> bool:
+        """Whether a multiple of a sample gives the same output. Until it is fitted, it may."""
+        return not hasattr(self, "reference_") or bool(self.reference_.any())
+
     def _learn(self, X: Matrix) -> None:
         seen = survey(X)
         scale = find_scale(seen)
@@ -80,4 +87,4 @@ class LogNormalizer(BlockwiseStep):
         if not scale.needs_log:
             return mapped(X, lambda values, *_: values.copy())
         units = scale.sizes(X) * scale.offset
-        return mapped(X, lambda values, rows, at: signed_log2(values / units[rows]) * self.varies_[at])
+        return mapped(X, lambda values, rows, at: log_level(values / units[rows]) * self.varies_[at])

@@ -13,19 +13,19 @@ from featstore.core.execute import run
 from featstore.core.matrix import Matrix, Values
 from featstore.core.moments import Moments, by_column, of_cells, of_counts, ratio
 from featstore.core.presence import Presence
-from featstore.core.scale import Scale, find_scale, signed_log2, survey
+from featstore.core.scale import Scale, find_scale, log_level, survey
 from featstore.select.significance import contrast, fisher_test, t_test
 
 SCHEMA = pl.Schema(
     {
-        "enriched": pl.String,
+        "enriched": pl.String(),
         "class_means": pl.List(pl.Float64),
         "class_counts": pl.List(pl.Int64),
-        "effect": pl.Float64,
-        "log2_fold_change": pl.Float64,
-        "odds_ratio": pl.Float64,
-        "p_value": pl.Float64,
-        "q_value": pl.Float64,
+        "effect": pl.Float64(),
+        "log2_fold_change": pl.Float64(),
+        "odds_ratio": pl.Float64(),
+        "p_value": pl.Float64(),
+        "q_value": pl.Float64(),
     }
 )
 
@@ -158,7 +158,7 @@ def _moments(
     shown = of_cells(cells, labels)
     if kind in ("log2", "plain"):
         return shown, shown
-    other = np.expm1(cells.values) if kind == "log1p" else signed_log2(cells.values / offset)
+    other = np.expm1(cells.values) if kind == "log1p" else log_level(cells.values / offset)
     return shown, of_cells(cells._replace(values=other), labels)
 
 
