@@ -18,11 +18,22 @@ from featstore.generate.index import Index
 from featstore.generate.patterns import Patterns
 
 
-class PatternGenerator(TransformerMixin, BaseEstimator, ABC, auto_wrap_output_keys=None):  # type: ignore[call-arg]
-    """A column for each pattern of letters."""
+class SequenceGenerator(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+    """A transformer that takes one string for each sample."""
 
-    from_labels = False
+    from_labels = False  # whether the features are built from the labels
     alphabet_: str
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string, tags.input_tags.two_d_array = True, False
+        tags.target_tags.required = self.from_labels
+        tags.transformer_tags.preserves_dtype = []
+        return tags
+
+
+class PatternGenerator(SequenceGenerator, ABC):
+    """A column for each pattern of letters."""
 
     @abstractmethod
     def _patterns(self) -> Patterns:
@@ -84,10 +95,3 @@ class PatternGenerator(TransformerMixin, BaseEstimator, ABC, auto_wrap_output_ke
             bits=lambda columns: index.bits(members(columns)),
             take=lambda columns: fitted.keep(columns).transform(sequences),
         )
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.string, tags.input_tags.two_d_array = True, False
-        tags.target_tags.required = self.from_labels
-        tags.transformer_tags.preserves_dtype = []
-        return tags

@@ -1,6 +1,7 @@
 """What every sequence generator checks: its settings, its labels, and the kind of letters it is given."""
 
 from collections.abc import Collection
+from math import inf
 from numbers import Integral
 from typing import Any
 
@@ -17,27 +18,26 @@ from featstore.core.sequences import Sequences, as_sequences, buffers
 _GLANCE = 1 << 16  # letters that tell DNA from protein
 
 
-def whole(name: str, value: Any, least: int) -> int:
+def whole(name: str, value: Any, least: int, most: float = inf) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise FeatstoreError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    if int(value) > most:
+        raise FeatstoreError(f"{name} = {value} is past the limit of {most:,}. Lower {name}.")
     return int(value)
 
 
 def inclusive(name: str, value: Any, least: int, most: int) -> range:
     """A number, or a pair that gives a range with both its ends."""
     ends = value if isinstance(value, tuple | list) and len(value) == 2 else (value, value)
-    low, high = (whole(name, end, least) for end in ends)
+    low, high = (whole(name, end, least, most) for end in ends)
     if low > high:
         raise FeatstoreError(f"{name}={value!r} is an empty range. Give the lower end first.")
-    if high > most:
-        raise FeatstoreError(f"{name} = {high} is past the limit of {most}. Lower {name}.")
     return range(low, high + 1)
 
 
-def one_of(name: str, value: Any, choices: Collection[str]) -> str:
-    if not isinstance(value, str) or value not in choices:
-        raise unknown(name, str(value), choices)
-    return value
+def one_of(name: str, value: Any, choices: Collection[object]) -> None:
+    if value not in list(choices):
+        raise unknown(name, str(value), map(str, choices))
 
 
 def training(X: Any) -> Sequences:
@@ -88,3 +88,14 @@ def resemblance(sequences: Sequences) -> str:
         return ""
     letters, _ = buffers(sequences.blocks[0].read())
     return alphabets.resembles(np.bincount(letters[:_GLANCE], minlength=256))
+
+
+def like_training(sequences: Sequences, alphabet: str, trained_on: str) -> Sequences:
+    """Refuse proteins for a DNA fit and the reverse, unless the training set had that `resemblance` too."""
+    kind = resemblance(sequences)
+    if {kind, alphabet} == {"dna", "protein"} and kind != trained_on:
+        raise FeatstoreError(
+            f"These sequences look like {kind}, but the features were fitted on {alphabet}. "
+            f"Give {alphabet} sequences, or fit again on {kind}."
+        )
+    return sequences

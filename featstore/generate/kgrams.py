@@ -23,10 +23,10 @@ from featstore.generate.tally import VALUES, tally
 from featstore.generate.vocabulary import Vocabulary, occurring
 
 Lengths = int | tuple[int, int]
-MOST_K, MOST_GAPS, MOST_SHAPES = 30, 100, 500
+MOST_K, MOST_GAPS, MOST_SHAPES, MOST_BIN = 30, 100, 500, 10**9
 
 
-def _shapes(ks: range, gaps: range) -> Iterator[str]:
+def _arrangements(ks: range, gaps: range) -> Iterator[str]:
     """Every way to put the free positions between a first and a last letter."""
     for k in ks:
         for length in (k + free for free in gaps if k > 1 or free == 0):
@@ -114,31 +114,43 @@ class KGrams(PatternGenerator):
         scan = self._scan()
         return pl.DataFrame({"feature": self._names(), "length": scan.lengths[scan.shape_of(self.keys_)]})
 
-    def _scan(self) -> Scan:
+    def _validate_params(self) -> None:
+        """Everything that can be checked without sequences."""
+        self._shapes()
+        inputs.one_of("value", self.value, VALUES)
+        inputs.whole("min_count", self.min_count, 1)
+        inputs.one_of("both_strands", self.both_strands, (False, True))
+        inputs.one_of("anchor", self.anchor, ANCHORS)
+        if self.bin is not None:
+            inputs.whole("bin", self.bin, 1, MOST_BIN)
+        elif self.anchor != "start":
+            raise FeatstoreError(
+                f"anchor={self.anchor!r} locates k-grams, so it needs a bin size, such as 1."
+            )
+
+    def _shapes(self) -> list[str]:
         ks, gaps = inputs.inclusive("k", self.k, 1, MOST_K), inputs.inclusive("gaps", self.gaps, 0, MOST_GAPS)
-        shapes = sorted(islice(_shapes(ks, gaps), MOST_SHAPES + 1), key=lambda shape: (len(shape), shape))
+        shapes = list(islice(_arrangements(ks, gaps), MOST_SHAPES + 1))
         if not shapes:
             raise FeatstoreError("Gaps lie between letters, so they need k of 2 or more.")
         if len(shapes) > MOST_SHAPES:
             raise FeatstoreError(
                 f"These gaps fit among k letters in over {MOST_SHAPES} ways. Lower k or gaps."
             )
+        return sorted(shapes, key=lambda shape: (len(shape), shape))
+
+    def _scan(self) -> Scan:
         alphabet = alphabets.named(self.alphabet_)
         if self.both_strands and (alphabet is not alphabets.DNA or self.reduce):
             raise FeatstoreError("Only DNA or RNA with all four letters has two strands. Drop both_strands.")
-        size = None if self.bin is None else inputs.whole("bin", self.bin, 1)
-        anchor = inputs.one_of("anchor", self.anchor, ANCHORS)
-        if anchor != "start" and not size:
-            raise FeatstoreError(f"anchor={anchor!r} locates k-grams, so it needs a bin size, such as bin=1.")
-        groups = alphabets.reduced(alphabet, self.reduce)
-        return Scan(alphabet, groups, shapes, self.both_strands, size, anchor, self.longest_)
+        groups = alphabets.reduced(alphabet, self.reduce and str(self.reduce))
+        return Scan(alphabet, groups, self._shapes(), self.both_strands, self.bin, self.anchor, self.longest_)
 
     def _find_kgrams(self, sequences: Sequences) -> None:
-        inputs.one_of("value", self.value, VALUES)
-        inputs.whole("min_count", self.min_count, 1)
+        self._validate_params()
         given = self.alphabet or sequences.alphabet
         guess, self.longest_ = ("", 0) if given and not self.bin else inputs.survey(sequences)
-        self.alphabet_ = alphabets.named(given or guess).name
+        self.alphabet_ = alphabets.named(str(given or guess)).name
         self.resemblance_ = inputs.resemblance(sequences)
         self.keys_ = occurring(self._scan(), sequences)
         if not len(self.keys_):
@@ -151,7 +163,7 @@ class KGrams(PatternGenerator):
         """Drop the rare k-grams. Returns the index, and the others' numbers in it and class counts."""
         index = Index.of(self._vocabulary()[0], sequences, labels)
         counts = index.class_counts()
-        numbers = np.flatnonzero(counts.sum(axis=1) >= self.min_count)
+        numbers = np.flatnonzero(counts.sum(axis=1) >= self.min_count).astype(np.int32)
         if not len(numbers):
             raise FeatstoreError(f"No k-gram occurs in {self.min_count:,} sequences. Lower min_count or k.")
         self.keys_ = self.keys_[numbers]
@@ -166,13 +178,7 @@ class KGrams(PatternGenerator):
         return Vocabulary(self._scan(), keys), order
 
     def _checked(self, sequences: Sequences) -> Sequences:
-        kind = inputs.resemblance(sequences)
-        if {kind, self.alphabet_} == {"dna", "protein"} and kind != self.resemblance_:
-            raise FeatstoreError(
-                f"These sequences look like {kind}, but the features were fitted on {self.alphabet_}. "
-                f"Give {self.alphabet_} sequences, or fit again on {kind}."
-            )
-        return sequences
+        return inputs.like_training(sequences, self.alphabet_, self.resemblance_)
 
     def _patterns(self) -> Patterns:
         scan = self._scan()

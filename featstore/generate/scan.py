@@ -9,9 +9,11 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, groupby, pairwise
 from re import finditer
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numba.extending import register_jitable
 
 from featstore.core.alphabets import OUTSIDE, Alphabet
 from featstore.core.compiled import kernel
@@ -44,16 +46,16 @@ def _pack(
             packed[i], room[i], rows[i] = word, valid, row
 
 
-@kernel
-def _reverse_complement(code: int, width: int) -> int:
-    """Of the `width` bits of packed bases."""
+@register_jitable
+def reverse_complement(code: Any, width: Any) -> Any:
+    """Of `width` bits of packed bases: numbers in a kernel, or arrays outside."""
     code = ~code
     code = (code >> 2 & 0x3333333333333333) | (code & 0x3333333333333333) << 2
     code = (code >> 4 & 0x0F0F0F0F0F0F0F0F) | (code & 0x0F0F0F0F0F0F0F0F) << 4
     code = (code >> 8 & 0x00FF00FF00FF00FF) | (code & 0x00FF00FF00FF00FF) << 8
     code = (code >> 16 & 0x0000FFFF0000FFFF) | (code & 0x0000FFFF0000FFFF) << 16
     code = (code >> 32 & 0x00000000FFFFFFFF) | code << 32
-    return np.int64(np.uint64(code) >> np.uint64(64 - width))  # type: ignore[return-value]
+    return np.int64(np.uint64(code) >> np.uint64(64 - width))
 
 
 @kernel
@@ -72,7 +74,7 @@ def _keys(
                 out[i] = out[i] << size | later[i] >> (KEY_BITS - size)
         if mirror >= 0:
             for i in range(len(out)):
-                out[i] = min(out[i], mirror - first + _reverse_complement(out[i], width))
+                out[i] = min(out[i], mirror - first + reverse_complement(out[i], width))
         for i in range(len(places)):
             out[i] += places[i] << width
         for i in range(len(out)):
@@ -169,6 +171,12 @@ class Scan:
         origins = offsets[:-1] + sizes * ANCHORS[self.anchor] // 2 + self.places.start * self.bin
         places = (np.arange(offsets[-1]) - origins.repeat(sizes)) // self.bin
         return places.clip(0, len(self.places) - 1, out=places)
+
+    def keys(self, shapes: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        """The keys of packed k-grams that have neither gaps nor a place."""
+        if self.both_strands:
+            codes = np.minimum(codes, reverse_complement(codes, self.widths[shapes]))
+        return self.firsts[shapes] + codes
 
     def shape_of(self, keys: np.ndarray) -> np.ndarray:
         return self.firsts.searchsorted(keys, side="right") - 1

@@ -1,8 +1,11 @@
 """Slow, plain versions of the definitions, on Python strings and fractions."""
 
+import re
 from collections import Counter
 from fractions import Fraction
-from itertools import combinations
+from itertools import combinations, product
+
+import numpy as np
 
 COMPLEMENT = str.maketrans("ACGT[]", "TGCA][")
 
@@ -107,3 +110,12 @@ def msg(sequences, labels, letters, k, separation="fraction", min_count=1, both_
             features[a[:i] + symbol([member[i] for member in members]) + a[i + 1 :]] = union, category[a]
         features |= {text: (holders[text], category[text]) for text in holders.keys() - joined}
     return features
+
+
+def spelled_out(name):
+    return ["".join(kgram) for kgram in product(*(a or b for a, b in re.findall(r"\[(\w+)]|(\w)", name)))]
+
+
+def random_sequences(n, length, letters="ACGT", seed=0):
+    rng = np.random.default_rng(seed)
+    return ["".join(rng.choice(list(letters), rng.integers(length // 2, length + 1))) for _ in range(n)]

@@ -4,17 +4,13 @@ from collections import Counter
 import numpy as np
 import pytest
 from generate import naive
+from generate.naive import random_sequences
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from sklearn.feature_extraction.text import CountVectorizer
 
 from featstore import FeatstoreError, GappedPairs, KGrams, Positions
 from featstore.core.alphabets import PROTEIN
-
-
-def random_sequences(n, length, letters="ACGT", seed=0):
-    rng = np.random.default_rng(seed)
-    return ["".join(rng.choice(list(letters), rng.integers(length // 2, length + 1))) for _ in range(n)]
 
 
 def as_dicts(generator, sequences):

@@ -1,0 +1,237 @@
+"""Mutated Subsequence Generation (Wan, Ruiz and Beck 2014)."""
+
+from copy import copy
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import scipy.sparse as sp
+from sklearn.utils.validation import check_is_fitted
+
+from featstore.core.errors import FeatstoreError
+from featstore.core.presence import Presence
+from featstore.generate import inputs, masks
+from featstore.generate.base import PatternGenerator
+from featstore.generate.index import Index
+from featstore.generate.joins import Joins, gini
+from featstore.generate.kgrams import KGrams, Lengths
+from featstore.generate.patterns import Patterns
+from featstore.generate.scan import Scan, reverse_complement
+from featstore.generate.vocabulary import Vocabulary
+
+MOST_MUTATIONS, MOST_SEEDS = 6, 10_000
+
+
+class MSG(PatternGenerator):
+    """K-grams, joined into patterns such as `AC[CT]A` wherever that separates the classes better.
+
+    Columns are ordered by length and then by name. `transform` returns a sparse array of booleans.
+
+    Parameters
+    ----------
+    k : a length, or an inclusive range.
+    separation : a k-gram belongs to the class with the highest `fraction` of sequences that hold it, or
+        with the highest `count`, as in the paper.
+    min_count : drop the k-grams in fewer training sequences before pairing. Long k-grams need it: more
+        than 10 million candidate pairs are refused.
+    mutations : how many positions of a feature may vary. The paper's method is 1. Each further one adds
+        features, by joining the one-letter variants of the best `seeds` features of the round before.
+    both_strands, reduce, alphabet : as in `KGrams`.
+
+    Attributes
+    ----------
+    classes_ : the labels, sorted.
+    category_, gini_ : for each column, its place in `classes_` and its Gini index on the training set.
+    kgrams_, members_ : the `KGrams` that the columns are made of, and columns x those k-grams.
+
+    >>> MSG(k=4).fit(["ACCAG", "ACTAG", "CACTG", "GCTAA"], [1, 1, 0, 0]).get_feature_names_out().tolist()
+    ['ACTG', 'AC[CT]A', 'CACT', 'CTAA', 'C[CT]AG', 'GCTA']
+    """
+
+    from_labels = True
+
+    def __init__(
+        self,
+        k: Lengths = (1, 5),
+        *,
+        separation: str = "fraction",
+        min_count: int = 1,
+        mutations: int = 1,
+        seeds: int = 100,
+        both_strands: bool = False,
+        reduce: str | None = None,
+        alphabet: str | None = None,
+    ) -> None:
+        self.k = k
+        self.separation = separation
+        self.min_count = min_count
+        self.mutations = mutations
+        self.seeds = seeds
+        self.both_strands = both_strands
+        self.reduce = reduce
+        self.alphabet = alphabet
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        self.fit_presence(X, y)
+        return self
+
+    def fit_presence(self, X: Any, y: Any) -> Presence:
+        """Fit, and give each column's class counts without building the matrix."""
+        self._validate_params()
+        sequences = inputs.training(X)
+        classes, labels = inputs.classes(y, len(sequences))
+        if len(classes) < 2:
+            raise FeatstoreError(f"MSG needs two classes or more, but every label is {str(classes[0])!r}.")
+        kgrams = self._kgrams()
+        kgrams._find_kgrams(sequences)
+        vocabulary, _ = kgrams._vocabulary()
+        scan = vocabulary.scan
+        if len(scan.groups) > masks.MOST_LETTERS:
+            raise FeatstoreError(f"MSG takes at most {masks.MOST_LETTERS} letters. Group some with reduce.")
+        index, numbers, counts = kgrams._count_kgrams(sequences, labels)
+
+        found = self._join_kgrams(scan, index, kgrams.keys_, numbers, counts)
+        for varying in range(1, self.mutations):
+            best = found.filter(np.sum(np.bitwise_count(found["masks"].to_numpy()) > 1, axis=1) == varying)
+            seeds = best.sort("gini", maintain_order=True).head(self.seeds)["masks"].to_numpy()
+            found = _distinct(scan, found.vstack(self._join_variants(vocabulary, index, seeds)))
+
+        self.classes_, self.alphabet_ = classes, kgrams.alphabet_
+        self.masks_, self.category_, self.gini_ = (found[c].to_numpy() for c in ("masks", "category", "gini"))
+        features, keys = masks.spelled_out(scan, self.masks_)
+        # With several mutations, a feature also allows k-grams that no training sequence holds.
+        kgrams.keys_ = np.unique(keys)
+        known = Vocabulary(scan, kgrams.keys_)
+        self.kgrams_ = kgrams
+        self.members_ = masks.membership(features, known.find(keys), (len(found), len(known)))
+        chosen = self.masks_
+        return self._presence(
+            sequences,
+            found["counts"].to_numpy(),
+            index,
+            lambda columns: _members(vocabulary, chosen[columns]),
+        )
+
+    def transform(self, X: Any) -> sp.csr_array:
+        """Sequences x features."""
+        check_is_fitted(self)
+        # Multiplied this way round, the conversion back to rows also sorts their indices.
+        return (self.members_ @ self.kgrams_.transform(X).T).T.tocsr()
+
+    def keep(self, columns: Any) -> Self:
+        check_is_fitted(self)
+        kept, columns = copy(self), np.asarray(columns, np.intp)
+        kept.masks_, kept.category_, kept.gini_ = (
+            a[columns] for a in (self.masks_, self.category_, self.gini_)
+        )
+        members = self.members_[columns]
+        used = np.unique(members.indices)
+        kept.kgrams_, kept.members_ = self.kgrams_.keep(used), members[:, used]
+        return kept
+
+    def describe(self) -> pl.DataFrame:
+        """A row for each column: `feature`, `length`, `category`, `gini`, and the `kgrams` that it joins."""
+        check_is_fitted(self)
+        joined = self.kgrams_._names().gather(self.members_.indices).to_arrow()
+        return pl.DataFrame(
+            {
+                "feature": self._names(),
+                "length": np.count_nonzero(self.masks_, axis=1),
+                "category": self.classes_[self.category_],
+                "gini": self.gini_,
+                "kgrams": pl.Series(pa.LargeListArray.from_arrays(self.members_.indptr, joined)),
+            }
+        )
+
+    def _kgrams(self) -> KGrams:
+        shared = ("k", "min_count", "both_strands", "reduce", "alphabet")
+        return KGrams(**{name: getattr(self, name) for name in shared})
+
+    def _validate_params(self) -> None:
+        inputs.one_of("separation", self.separation, ("fraction", "count"))
+        inputs.whole("mutations", self.mutations, 1, MOST_MUTATIONS)
+        inputs.whole("seeds", self.seeds, 1, MOST_SEEDS)
+        self._kgrams()._validate_params()
+
+    def _joins(self, scan: Scan, index: Index, kgrams: pl.DataFrame, counts: np.ndarray) -> Joins:
+        return Joins.among(index, kgrams, counts, self.separation, scan.bits, len(scan.groups))
+
+    def _join_kgrams(
+        self, scan: Scan, index: Index, keys: np.ndarray, numbers: np.ndarray, counts: np.ndarray
+    ) -> pl.DataFrame:
+        """The paper's features: the unions, and the k-grams that took part in none."""
+        shapes, _, codes = scan.split(keys)
+        rows = np.arange(len(keys))
+        if scan.both_strands:  # Either spelling of a k-gram may be one letter away from another.
+            reverse = reverse_complement(codes, scan.widths[shapes])
+            rows, codes = np.r_[rows, rows[reverse != codes]], np.r_[codes, reverse[reverse != codes]]
+        lengths = scan.lengths[shapes[rows]].astype(np.int8)
+        kgrams = pl.DataFrame({"kgram": numbers[rows], "family": lengths, "length": lengths, "code": codes})
+        joins = self._joins(scan, index, kgrams, counts[rows])
+        unions, joined = joins.unions()
+        plain = masks.of_codes(scan, codes, lengths)
+        used = np.zeros(len(keys), np.bool_)
+        used[rows[joined]] = True
+        alone = np.flatnonzero(~used)
+        left = _features(plain[alone], joins.kgrams[alone], index)
+        return _distinct(
+            scan, left.vstack(_mutated(plain, -1 - unions["position"].to_numpy(), unions, joins))
+        )
+
+    def _join_variants(self, vocabulary: Vocabulary, index: Index, seeds: np.ndarray) -> pl.DataFrame:
+        """The same joins, where a seed's variants at one position stand for a family of one-letter k-grams."""
+        scan = vocabulary.scan
+        varied, positions = masks.variants(scan, seeds)
+        index = index.unions(_members(vocabulary, varied))
+        counts = index.class_counts()
+        rows = np.flatnonzero(counts.sum(axis=1) >= self.min_count)
+        families, letters = np.divmod(rows, len(scan.groups))
+        kgrams = pl.DataFrame(
+            {"kgram": rows, "family": families, "length": np.ones_like(rows), "code": letters}
+        )
+        joins = self._joins(scan, index, kgrams, counts[rows])
+        unions, _ = joins.unions()
+        return _mutated(varied[rows], positions[rows][unions["first"].to_numpy()], unions, joins)
+
+    def _patterns(self) -> Patterns:
+        return masks.patterns(self.kgrams_._scan(), self.masks_)
+
+    def _names(self) -> pl.Series:
+        return self._patterns().names(self.both_strands)
+
+    def _hits(self, sequence: str) -> pl.DataFrame:
+        hits = self.kgrams_._hits(sequence)
+        columns, rows = self.members_.tocsc()[:, hits["column"].to_numpy()].nonzero()
+        return hits[rows].with_columns(column=columns)
+
+
+def _members(vocabulary: Vocabulary, patterns: np.ndarray) -> sp.csr_array:
+    features, keys = masks.spelled_out(vocabulary.scan, patterns)
+    return masks.membership(features, vocabulary.find(keys), (len(patterns), len(vocabulary)))
+
+
+def _features(patterns: np.ndarray, scores: pl.DataFrame, index: Index) -> pl.DataFrame:
+    return scores.select("counts", "category", gini=gini(index.totals), masks=pl.Series(patterns))
+
+
+def _mutated(plain: np.ndarray, positions: np.ndarray, unions: pl.DataFrame, joins: Joins) -> pl.DataFrame:
+    """Each union as its first member's masks, with its letters at that position."""
+    patterns = plain[unions["first"].to_numpy()]
+    patterns[np.arange(len(unions)), positions] = unions["letters"].to_numpy()
+    scores = unions.with_columns(joins.kgrams["category"].gather(unions["first"]))
+    return _features(patterns, scores, joins.index)
+
+
+def _distinct(scan: Scan, features: pl.DataFrame) -> pl.DataFrame:
+    """Each feature once, ordered by length and then by name."""
+    patterns = masks.oriented(scan, features["masks"].to_numpy())
+    order = pl.DataFrame(
+        {"length": np.count_nonzero(patterns, axis=1), "name": masks.patterns(scan, patterns).forward()}
+    )
+    rows = (
+        order.with_row_index()
+        .sort("length", "name")
+        .filter(pl.col("name").ne_missing(pl.col("name").shift()))
+    )
+    return features.with_columns(masks=pl.Series(patterns))[rows["index"]]
