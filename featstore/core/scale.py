@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from featstore.core.blocks import Block
+from featstore.core.compiled import kernel
 from featstore.core.execute import run
 from featstore.core.matrix import Matrix, Values
 from featstore.core.moments import by_column, of_cells, ratio
@@ -40,9 +41,11 @@ def log_level(values: np.ndarray) -> np.ndarray:
 
 def totals(X: Values, columns: np.ndarray | None = None) -> np.ndarray:
     """Each sample's sum, over the columns under a mask if one is given, leaving out missing values."""
-    weights = np.ones(X.shape[1]) if columns is None else columns
-    kept = mapped(X, lambda values, _, at: np.where(np.isnan(values), 0, values) * weights[at])
-    return np.asarray(kept.sum(axis=1)).ravel()
+    if np.isnan(X.data if sp.issparse(X) else X).any():
+        X = mapped(X, lambda values, *_: np.nan_to_num(values))
+    weights = np.ones(X.shape[1]) if columns is None else columns.astype(np.float64)
+    # BLAS would round a sample's sum differently alone and in a batch.
+    return X @ weights if sp.issparse(X) else np.multiply(X, weights, order="C").sum(axis=1)
 
 
 @dataclass(frozen=True)
@@ -64,34 +67,33 @@ class Survey:
         return (self.negative + self.fractional == 0) & (self.largest <= 1)
 
 
+@kernel
+def _tally(values: np.ndarray, starts: np.ndarray, samples: int, out: np.ndarray) -> None:
+    for column in range(len(starts) - 1):
+        own = values[starts[column] : starts[column + 1]]
+        positive = negative = fractional = 0
+        total = 0.0
+        smallest, largest = (0.0, 0.0) if len(own) < samples else (np.inf, -np.inf)
+        for value in own:
+            if not np.isnan(value):
+                positive += value > 0
+                negative += value < 0
+                fractional += value != np.floor(value)
+                total += max(value, 0.0)
+                smallest, largest = min(smallest, value), max(largest, value)
+        if smallest > largest:
+            smallest = largest = 0.0
+        out[0, column], out[1, column], out[2, column] = positive, negative, total
+        out[3, column], out[4, column], out[5, column] = smallest, largest, fractional
+
+
 def _survey(block: Block[Values]) -> np.ndarray:
     X = block.read()
-    cells = by_column(X)
-    values, filled = cells.values, np.diff(cells.starts) > 0
+    cells, out = by_column(X), np.empty((9, X.shape[1]))
     found = of_cells(cells, np.zeros(X.shape[0], np.intp))
-
-    def reduced(how: np.ufunc, terms: np.ndarray) -> np.ndarray:
-        out = np.zeros(len(filled))
-        out[filled] = how.reduceat(terms, cells.starts[:-1][filled], dtype=np.float64)
-        return out
-
-    def extreme(how: np.ufunc) -> np.ndarray:
-        stored = reduced(how, values)
-        return np.nan_to_num(np.where(np.diff(cells.starts) < X.shape[0], how(stored, 0), stored))
-
-    return np.array(
-        [
-            found.count[:, 0],
-            found.mean[:, 0],
-            np.sqrt(found.variance[:, 0]),
-            reduced(np.add, values > 0),
-            reduced(np.add, values < 0),
-            reduced(np.add, np.fmax(values, 0)),
-            extreme(np.fmin),
-            extreme(np.fmax),
-            reduced(np.add, values > np.floor(values)),
-        ]
-    )
+    out[:3] = found.count[:, 0], found.mean[:, 0], np.sqrt(found.variance[:, 0])
+    _tally(cells.values, cells.starts, X.shape[0], out[3:])
+    return out
 
 
 def survey(X: Matrix) -> Survey:
