@@ -151,11 +151,13 @@ def evaluate(
     positive: str | None = None,
     permutations: int = 0,
     tune: bool = False,
+    near_copies: bool = True,
 ) -> Evaluation:
     """Score every recipe on the same folds, fitting all its steps inside each. See docs/evaluation.md.
 
     `samples` has `id`, `label` and any annotations, for each row of X. With `tune`, the recipes form one
-    model, which picks among them by inner cross-validation.
+    model, which picks among them by inner cross-validation. Without `near_copies`, only identical
+    sequences are kept in one fold, as most published scores have it.
     """
     _check(recipes, cv, repeats, seed, permutations, test is not None)
     total = len(samples)
@@ -167,7 +169,7 @@ def evaluate(
     groups = None if groups is None else np.asarray(groups)[kept]
     positive = positive_class(samples["label"], positive)
     if test is None:
-        protocol = cross_validation(X, samples, groups, cv if cv in (None, "loo") else int(cv), repeats, seed)
+        protocol = cross_validation(X, samples, groups, cv, repeats, seed, near_copies)
     else:
         protocol = fixed_test(X, samples, groups, *_labelled(*test, "test")[:2], seed)
     remarks = notes.on_data(protocol, samples)
@@ -197,6 +199,7 @@ def evaluate(
         "seed": int(seed),
         "permutations": int(permutations),
         "tune": tune,
+        "near_copies": near_copies,
         "ranked_by": METRICS[BALANCED],
         "pooled": scorer.pooled,
         "spread": "jackknife standard error" if scorer.pooled else "standard deviation over folds",

@@ -140,7 +140,7 @@ def _in_turn(first: Sequences, *others: Any) -> Sequences:
     return first
 
 
-def find_copies(X: Data, *more: Data) -> Copies:
+def find_copies(X: Data, *more: Data, near_copies: bool = True) -> Copies:
     """Among the samples of X, and of `more` data after them. Each number is its group's first sample."""
     if not isinstance(X, Sequences):
         parts = [block for data in (X, *more) for block in blocks(data)]
@@ -151,6 +151,8 @@ def find_copies(X: Data, *more: Data) -> Copies:
     X = _in_turn(X, *more)
     alphabet = alphabet_of(X)
     identical = _firsts(np.concatenate(list(run(partial(_sequence_keys, alphabet == DNA), X.blocks))))
+    if not near_copies:
+        return Copies(identical, identical, identical)
     distinct = identical == np.arange(len(X))
     words = sketch(X, alphabet)
     links = _Links(words, distinct)

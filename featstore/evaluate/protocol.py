@@ -80,7 +80,7 @@ class Protocol:
 
 
 def _splits(task: Task, cv: Folds, repeats: int, seed: int, close: np.ndarray | None) -> list[list[Split]]:
-    if isinstance(cv, int):
+    if cv is not None and cv != "loo":
         seeds = np.random.SeedSequence(seed).generate_state(repeats).tolist()
         splits = [stratified(task.truth, task.groups, cv, one) for one in seeds]
     else:
@@ -125,10 +125,18 @@ def _grouping(
 
 
 def cross_validation(
-    X: Data, samples: pl.DataFrame, given: np.ndarray | None, cv: Folds, repeats: int, seed: int
+    X: Data,
+    samples: pl.DataFrame,
+    given: np.ndarray | None,
+    cv: Folds,
+    repeats: int,
+    seed: int,
+    near_copies: bool = True,
 ) -> Protocol:
     classes, truth = np.unique(class_labels(samples["label"]), return_inverse=True)
-    copies, groups, notes = _grouping(truth, find_copies(X), given)
+    copies, groups, notes = _grouping(truth, find_copies(X, near_copies=near_copies), given)
+    if isinstance(X, Sequences) and not near_copies:
+        notes.append("Near-copies were allowed in different folds, so a model may score by remembering them.")
     whole = classes[~_can_split(truth, groups)]
     if whole.size:
         cause = f"{some(whole)} is one sample, or lies in one group or one set of copies"
@@ -148,7 +156,7 @@ def cross_validation(
     folds = cv or (_FOLDS if len(X) <= _LARGE else _FOLDS_IF_LARGE)
     splits = _splits(task, folds, repeats, seed, close)
     made, count = len(splits[0]), len(np.unique(groups))
-    if isinstance(cv, int) and made < cv:
+    if cv and cv != "loo" and made < cv:
         notes.append(f"There are {made} folds, not {cv}, since a class has no more samples or groups.")
     words = "leave-one-out" if cv == "loo" else f"stratified {made}-fold"
     words = f"{repeats} x " * (repeats > 1) + words + " cross-validation"

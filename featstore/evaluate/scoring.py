@@ -29,7 +29,7 @@ class Scorer:
     def pooled(self) -> bool:
         """Whether to score a repeat's predictions together, as a fold is too small or the only one."""
         truth, classes = self.protocol.truth, len(self.protocol.task.classes)
-        return not isinstance(self.protocol.cv, int) or any(
+        return self.protocol.cv in (None, "loo") or any(
             len(test) < _SMALLEST_FOLD or len(np.unique(truth[test])) < classes for test in self.tests
         )
 

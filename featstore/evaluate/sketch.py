@@ -16,7 +16,7 @@ from featstore.core.execute import run
 from featstore.core.sequences import Sequences, buffers
 
 _WORD_BITS = 44  # Words this long are rarely shared by chance, and their codes fit in 64 bits.
-_MOST_WORDS = 20_000_000  # Past this the sample thins, so memory stays flat and stretches get longer.
+_MOST_WORDS = 8_000_000  # Past this the sample thins, so memory stays flat and stretches get longer.
 _LONGEST_PERIOD = 6
 
 

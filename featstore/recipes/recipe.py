@@ -47,7 +47,7 @@ class Recipe:
         own = isinstance(self.model, Pipeline)
         imputes = own and any("Imputer" in type(step).__name__ for _, step in self.model.steps)
         return ModelInput(
-            impute=not (takes.allow_nan or imputes),
+            impute=not imputes and (takes.sparse or not takes.allow_nan),  # Trees take NaN only if dense.
             scale=not (scaled or own or takes.positive_only),
             sparse=takes.sparse,
         )
