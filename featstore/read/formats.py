@@ -46,7 +46,7 @@ _SIGNS = {
     "fastq": r"\A@.*\n([^@>\t,\n]*\n)+?\+",
     "cls": r"\A(\d+[ \t]+\d+[ \t]+1\s*\n\s*#|#numeric)",
     "motifs": r"\AMEME version",
-    "fasta": r"\A(([;#!].*)?\n)*([^\t\n]*\n){0,5}?[ \t]*>(?!.*\n[^\n>;#]*[,\t][^\n]*\w)",
+    "fasta": r"\A(([;#!].*|(?![;#!])[^\t,;\n]*)\n)*?[ \t]*>",
     "bed": r"\A((track|browser|#).*\n)*chr\w+\t\d+\t\d+\s",
 }
 _REFUSED = {
@@ -56,8 +56,8 @@ _REFUSED = {
 
 
 def detect(source: Source) -> str:
-    if source.options.format:
-        return source.options.format
+    if source.options.input_format:
+        return source.options.input_format
     if source.path.is_dir():
         return "10x"
     if found := _MAGIC.get(source.head[:4]):

@@ -1,6 +1,6 @@
 """Tables whose columns have types: Parquet files, and pandas, Polars and Arrow frames."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -69,21 +69,26 @@ def _block_rows(width: int) -> int:
     return min(_BLOCK_ROWS, _BLOCK_CELLS // max(width, 1) + 1)
 
 
-def _blocks(batches: Iterable[pa.RecordBatch]) -> Iterator[Rows]:
-    start = 0
-    for batch in filter(len, batches):
-        yield FrameRows(batch, start)
-        start += len(batch)
+def _table(
+    source: Source, header: list[str], batches: Callable[[], Iterator[pa.RecordBatch]], ids: int | None
+) -> Table:
+    def blocks() -> Iterator[Rows]:
+        start = 0
+        for batch in filter(len, batches()):
+            yield FrameRows(batch, start)
+            start += len(batch)
+
+    if (head := next(blocks(), None)) is None:
+        raise source.error("the table has no rows of data.")
+    return Table(source, header, head, blocks, ids=ids)
 
 
 def parquet(source: Source) -> Table:
     with source.parsing("Parquet"), pq.ParquetFile(source.path) as file:
-        schema, count = file.schema_arrow, file.metadata.num_rows
+        schema = file.schema_arrow
         index = [
             name for name in (schema.pandas_metadata or {}).get("index_columns", []) if name in schema.names
         ]
-    if not count:
-        raise source.error("the table has no rows of data.")
     # pandas writes its index last. It comes first here, as in a CSV file.
     order = sorted(range(len(schema)), key=[name not in index for name in schema.names].__getitem__)
     header = np.array(["" if name.startswith("__index_level_") else name for name in schema.names], object)
@@ -97,7 +102,7 @@ def parquet(source: Source) -> Table:
                 yield batch.select(order)
 
     ids = 0 if index and header[order[0]] else None
-    return Table(source, header[order].tolist(), lambda: _blocks(batches()), ids=ids)
+    return _table(source, header[order].tolist(), batches, ids)
 
 
 def array(values: Any) -> pa.Array:
@@ -142,12 +147,10 @@ def in_memory(source: Source) -> Table:
         else:
             data = data.collect() if isinstance(data, pl.LazyFrame) else data
             frame = data.to_arrow() if isinstance(data, pl.DataFrame) else pa.table(data)
-    if not frame.num_rows:
-        raise source.error("the table has no rows of data.")
     step = _block_rows(frame.num_columns)
 
     def batches() -> Iterator[pa.RecordBatch]:
         for start in range(0, frame.num_rows, step):
             yield from frame.slice(start, step).combine_chunks().to_batches()
 
-    return Table(source, frame.column_names, lambda: _blocks(batches()), ids=ids)
+    return _table(source, frame.column_names, batches, ids)

@@ -109,7 +109,9 @@ def _from_series(source: Source, series: Any, data: list[Any]) -> Lookup:
 
 def lookup(source: Source, value: str, data: list[Any]) -> Lookup:
     """Read a file, a frame, a mapping or an array. The last two fill one column, named `value`."""
-    source.options = replace(source.options, format=None, sheet=None, header=None)  # Those are the data's.
+    source.options = replace(
+        source.options, input_format=None, sheet=None, header=None
+    )  # Those are the data's.
     given = source.data
     if given is None and formats.detect(source) == "cls":
         return Lookup(source, {value: gct.classes(source)}, [])

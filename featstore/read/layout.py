@@ -79,7 +79,7 @@ def _in_header(table: Table, columns: list[int], known: Collection[str]) -> bool
     return None if max(across, down) <= 2 * min(across, down) else across > down
 
 
-def _orientation(table: Table, text: set[int], label: int | None, known: Known) -> tuple[str, str]:
+def _orientation(table: Table, text: set[int], labels: list[int], known: Known) -> tuple[str, str]:
     """Where the genes are, and what says so."""
     source = table.source
     if table.genes:
@@ -87,7 +87,7 @@ def _orientation(table: Table, text: set[int], label: int | None, known: Known) 
     if source.options.genes:
         return source.options.genes, "as --genes says"
     first = table.head.text(0).fill_null("")
-    if table.header[:6] == ["Geneid", "Chr", "Start", "End", "Strand", "Length"]:
+    if "\t".join(table.header[:6]).lower() == "geneid\tchr\tstart\tend\tstrand\tlength":
         return "rows", "as featureCounts writes them"
     if first.is_in(names.HTSEQ_TOTALS).any() or (
         not table.headed and table.is_text.tolist() == [True, False]
@@ -100,8 +100,8 @@ def _orientation(table: Table, text: set[int], label: int | None, known: Known) 
         return "rows" if found else "columns", "from the ids of the labels"
     if (found := _in_header(table, candidates, known.features)) is not None:
         return "columns" if found else "rows", "from the names of the genes"
-    if label is not None:
-        return "columns", f"from the column {table.header[label]!r}"
+    if labels:
+        return "columns", f"from the column {table.header[labels[0]]!r}"
     if _count_text_rows(table, text) or any(
         is_label(table, first[row], table.head.row(row)[1:]) for row in label_rows(table, first)
     ):
@@ -123,7 +123,7 @@ def _orientation(table: Table, text: set[int], label: int | None, known: Known) 
 def label_rows(table: Table, ids: pl.Series) -> list[int]:
     """The rows whose id is a name for labels."""
     wanted = ids == (table.source.options.label_column or "label")
-    return (wanted | ids.str.contains(f"(?i)^{names.LABEL.pattern}$")).arg_true().to_list()
+    return (wanted | names.among(ids, names.LABEL)).arg_true().to_list()
 
 
 def _id_column(table: Table, text: set[int], labels: list[int], known: Collection[str]) -> int | None:
@@ -148,54 +148,63 @@ def _id_column(table: Table, text: set[int], labels: list[int], known: Collectio
     return min(likely, key=lambda column: (column == 0 and counted, column), default=None)
 
 
-def settle(table: Table, known: Known) -> Layout:
-    source = table.source
-    text = _text_columns(table)
-    wanted = source.options.label_column
-    labels = [
+def _label_columns(table: Table) -> list[int]:
+    """The columns that hold labels, the likeliest first. None of them may become a gene."""
+    wanted = table.source.options.label_column
+    found = [
         column
         for column, name in enumerate(table.header)
         if (name == wanted or names.LABEL.fullmatch(name)) and is_label(table, name, table.head.text(column))
     ]
-    labels.sort(key=lambda column: (table.header[column] != wanted, table.header[column].lower() != "label"))
-    label = table.label if table.label is not None else next(iter(labels), None)
-    if len(text | set(labels)) == len(table.header) or not table.census[0].any():
+    found.sort(key=lambda column: (table.header[column] != wanted, table.header[column].lower() != "label"))
+    return found if table.label is None else [table.label, *found]
+
+
+def _counts_rows(table: Table, column: int) -> bool:
+    """Whether a column of numbers could be ids: whole, and nearly all different."""
+    return table.variety(column) > 0.9 and table.head.text(column).str.contains(r"^\d+$").all()
+
+
+def _beside_samples(table: Table, text: set[int], known: Known) -> set[int]:
+    """With genes in rows, the columns that are no samples."""
+    if table.text_columns is not None:
+        return text
+    about = {c for words in (names.ABOUT_GENES, names.ID, names.QUALITY) for c in table.matching(words)}
+    if not table.matching(names.ID) and table.source.data is None and _counts_rows(table, 0):
+        about.add(0)
+    # A labelled sample that holds words is refused for them, not passed over.
+    samples = {c for c, name in enumerate(table.header) if name in known.samples and (c or 0 not in text)}
+    return (text | about) - samples | set(map(table.find, table.source.options.annotations))
+
+
+def _beside_genes(table: Table, text: set[int], known: Known) -> set[int]:
+    """With genes in columns, the columns that are no genes."""
+    about = set(table.matching(names.ABOUT_SAMPLES))
+    if _best_column(table, [0], known.samples)[1]:
+        about.add(0)
+    elif 0 not in text or names.LABEL.fullmatch(table.header[0]):
+        about.update([column for column in table.matching(names.ID) if _counts_rows(table, column)][:1])
+    return text | {column for column in about if table.header[column] not in known.features}
+
+
+def settle(table: Table, known: Known) -> Layout:
+    source = table.source
+    text, labels = _text_columns(table), _label_columns(table)
+    if not table.census[0].any() or len(text) == len(table.header):
         raise source.error(
             f"its columns ({some(table.header)}) hold neither sequences nor a matrix of numbers. "
             "Name a column of sequences with --sequence-column; a table of labels goes after --labels."
         )
-    genes, reason = _orientation(table, text, label, known)
+    genes, reason = _orientation(table, text, labels, known)
     source.note(f"Genes are in {genes}, {reason}.")
     if genes == "rows":
-        labels, label = [], None
-        if table.headed and table.header[0] not in known.samples and source.data is None:
-            text.add(0)
-        about = [names.ABOUT_GENES, names.ID, names.QUALITY]
+        text, labels = _beside_samples(table, text, known), []
     else:
-        text.update(labels)
-        if _best_column(table, [0], known.samples)[1]:
-            text.add(0)
-        about = [names.ABOUT_SAMPLES]
-    if table.text_columns is None:
-        text.update(
-            c
-            for words in about
-            for c in table.matching(words)
-            if table.header[c] not in known.features
-            and not (genes == "rows" and table.header[c] in known.samples)
-        )
+        text = _beside_genes(table, text | set(labels), known)
     ids = _id_column(table, text, labels, known.features if genes == "rows" else known.samples)
-    if ids is None and genes == "columns":
-        whole = [
-            c
-            for c in table.matching(names.ID)
-            if table.variety(c) == 1 and table.head.text(c).str.contains(r"^\d+$").all()
-        ]
-        ids = next(iter(whole), None)
-        text.update(whole[:1])
     values = np.delete(np.arange(len(table.header)), list(text))
-    for column in values[[not table.header[column] for column in values]][:1]:
-        raise source.error(f"column {column + 1} holds numbers but has no name in the header.")
+    if nameless := [column for column in values if not table.header[column]]:
+        raise source.error(f"column {nameless[0] + 1} holds numbers but has no name in the header.")
     described = [c for c in sorted(text - {ids}) if table.header[c] or table.variety(c)]
     text_rows = _count_text_rows(table, text) if genes == "rows" else 0
-    return Layout(genes, ids, values, described, text_rows, label)
+    return Layout(genes, ids, values, described, text_rows, next(iter(labels), None))

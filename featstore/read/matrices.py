@@ -14,7 +14,7 @@ from featstore.core.matrix import Values
 from featstore.read import names
 from featstore.read.labels import Lookup
 from featstore.read.numbers import narrowest
-from featstore.read.parts import Measurements, distinct, named
+from featstore.read.parts import Measurements, counted, distinct, named
 from featstore.read.samples import SampleTable
 from featstore.read.sources import Source
 
@@ -32,7 +32,7 @@ def _feature_names(source: Source, matrix: Measurements) -> pl.Series:
         raise source.error(f"a matrix may have {MOST_FEATURES:,} features. Check --genes, or filter them.")
     if matrix.dtype.kind not in "biuf":
         raise source.error(f"the matrix holds {matrix.dtype} values, not real numbers.")
-    given = [name or f"feature{place}" for place, name in enumerate(matrix.features, 1)]
+    given = [name or f"feature{place}" for place, name in enumerate(matrix.features.to_list(), 1)]
     if 0 < (blank := matrix.features.null_count()) < len(given):
         source.note(f"Numbered the genes that have no name: {blank:,}.")
     unique = distinct(given)
@@ -101,7 +101,7 @@ class MatrixStream:
             pairs += described.take(rows).items()
         columns = {
             name: cells.cast(pl.String if (kind := narrowest(cells)) == pl.Null else kind, strict=False)
-            for name, cells in named(pairs, ["feature"]).items()
+            for name, cells in named(pairs, ["feature", "position"]).items()
         }
         return pl.DataFrame({"feature": features, **columns})
 
@@ -157,9 +157,11 @@ class MatrixStream:
         yield self._joined(pieces)
 
     def summary(self) -> list[str]:
-        count = self.samples.classes.total()
-        missing = f"{self.missing:,} values are missing" if self.missing else "no value is missing"
-        lines = [f"{count:,} samples x {len(self.features):,} features{', sparse' * self.sparse}; {missing}."]
+        shape = (
+            f"{counted(self.samples.classes.total(), 'sample')} x {counted(len(self.features), 'feature')}"
+        )
+        missing = counted(self.missing, "missing value") if self.missing else "no missing values"
+        lines = [f"{shape}{', sparse' * self.sparse}; {missing}."]
         if described := self.features.columns[1:]:
             lines.append(f"Feature annotations: {some(described, 10)}.")
         return lines

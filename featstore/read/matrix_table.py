@@ -37,7 +37,7 @@ def _parse(table: Table, layout: Layout, numbered: tuple[int, Rows]) -> _Block:
         found = (row for row in label_rows(table, ids) if row not in about)
         about += [row for row in found if is_label(table, ids[row], rows.row(row).gather(layout.values))]
         totals = ids.is_in(names.HTSEQ_TOTALS).arg_true().to_list()
-    if (ids[-1] or "").lower() in ("total", "grand total", "sum") and table.text_rows is None:
+    if names.TOTAL.fullmatch(ids[-1] or "") and table.text_rows is None:
         totals.append(len(ids) - 1)
     kept = np.delete(np.arange(len(rows)), about + totals)
     wrong[about + totals] = False
@@ -113,7 +113,8 @@ def read(table: Table, known: Known) -> Measurements:
         text = {column: cells for column, cells in text.items() if column not in extra}
     if len(header) == 1 and (not table.headed or header[0].lower() in ("count", "counts")):
         header = pl.Series([source.name])
-    columns = named(pair for block in blocks for pair in block.about)
+    rows = [pair for block in blocks for pair in block.about]
+    columns = named((name, cells) for name, cells in rows if name or cells.n_unique() > 1)  # Else: units.
     only = next(iter(columns)) if len(columns) == 1 and table.text_rows is None else None
     samples = Samples(header, columns, next(filter(names.LABEL.fullmatch, columns), only))
     descriptions = named((table.header[column], cells) for column, cells in text.items())

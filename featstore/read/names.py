@@ -3,6 +3,8 @@
 import re
 from collections import Counter
 
+import polars as pl
+
 
 def _words(pattern: str) -> re.Pattern[str]:
     """A space in `pattern` stands for any way of joining two words."""
@@ -23,7 +25,8 @@ ABOUT_GENES = _words(
     "(?:gene )?(?:chr|chrom|chromosome|start|end|stop|strand|length|width)|effective length|entrez.*"
 )
 ABOUT_SAMPLES = _words("(?:batch|patient|subject|donor|replicate|group|fold|split)(?: id)?|age|sex")
-QUALITY = _words(".*(?:detection|p val).*")
+QUALITY = _words("(?:.*[^a-z])?(?:detection|p val(?:ue)?)(?:[^a-z].*)?")
+TOTAL = _words("(?:grand )?totals?:?|sum")
 HTSEQ_TOTALS = [
     f"{prefix}{name}"
     for name in ("no_feature", "ambiguous", "too_low_aQual", "not_aligned", "alignment_not_unique")
@@ -36,6 +39,11 @@ _ENDINGS = re.compile(
     r"|\.(?:bam|sam|cram|txt|tsv|csv|tab|counts?|htseq|gz|bz2|xz))+$",
     re.IGNORECASE,
 )
+
+
+def among(cells: pl.Series, words: re.Pattern[str]) -> pl.Series:
+    """A mask of the cells that are one of these words."""
+    return cells.str.contains(f"(?i)^{words.pattern}$").fill_null(False)
 
 
 def stems(paths: list[str]) -> list[str]:

@@ -6,9 +6,14 @@ import polars as pl
 MISSING = ["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?"]
 _POINT = r"^[-+]?(?:(?:\d+|[1-9]\d{0,2}(?:,\d{3})+)(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?$"
 _COMMA = r"^[-+]?(?:(?:\d+|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d*)?|,\d+)(?:[eE][-+]?\d+)?$"
+_TYPESET = {"\N{MINUS SIGN}": "-", "\N{NO-BREAK SPACE}": "", "\N{NARROW NO-BREAK SPACE}": ""}
 # Not 007, 1e5 or 20 digits: those may be names, which a number would not give back.
-_INTEGER = r"^(?:0|-?[1-9]\d{0,14})$"
-_DECIMAL = r"^-?(?:0|[1-9]\d{0,14})(?:\.\d+)?(?:[eE][-+]\d\d?)?$"
+_INTEGER = r"^(?:0|-?[1-9][0-9]{0,14})$"
+_DECIMAL = r"^-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?(?:[eE][-+][0-9]{1,2})?$"
+
+
+def _plain(cells: pl.Series) -> pl.Series:
+    return cells.str.strip_chars().str.replace_many(_TYPESET)
 
 
 def is_missing(cells: pl.Series) -> pl.Series:
@@ -26,7 +31,7 @@ def parse(cells: pl.Series, decimal: str | None = None) -> tuple[np.ndarray, np.
     wrong = np.isinf(values)
     if numbers.null_count():
         again = numbers.is_null().arg_true().to_numpy()
-        text = cells.gather(again).str.strip_chars().str.replace("\N{MINUS SIGN}", "-", literal=True)
+        text = _plain(cells.gather(again))
         missing = is_missing(text).to_numpy()
         if decimal:
             pattern, thousands = (_POINT, ",") if decimal == "." else (_COMMA, ".")
@@ -36,14 +41,31 @@ def parse(cells: pl.Series, decimal: str | None = None) -> tuple[np.ndarray, np.
     return values, wrong
 
 
-def decimal_mark(cells: pl.Series) -> tuple[str | None, int | None]:
-    """The mark that these cells show; or else the place of a cell, such as 1,234, that fits either."""
-    cells = cells.str.strip_chars()
+def decimal_mark(cells: pl.Series, semicolons: bool) -> tuple[str | None, int | None]:
+    """The mark that these cells show; or else the place of a cell, such as 1,234, that fits either.
+
+    Where `semicolons` separate the cells, a comma is decimal, and 1.234 among whole numbers is in doubt.
+    """
+    cells = _plain(cells)
     point, comma = cells.str.contains(_POINT), cells.str.contains(_COMMA)
-    points, commas = (point & ~comma).sum(), (comma & ~point).sum()
+    points, commas = int((point & ~comma).sum()), int((comma & ~point).sum())
     if points or commas:
         return "." if points >= commas else ",", None
-    return None, next(iter((point & cells.str.contains(",", literal=True)).arg_true()), None)
+    unclear = (point & cells.str.contains(",", literal=True)).arg_true()
+    if semicolons:
+        if len(unclear):
+            return ",", None
+        unclear = (point & cells.str.contains(".", literal=True)).arg_true()
+        if 2 * len(unclear) > point.sum():
+            return ".", None
+    return None, next(iter(unclear), None)
+
+
+def with_points(column: pl.Series) -> pl.Series:
+    """An annotation of numbers with decimal commas, as it would be with points. Other text stays as it is."""
+    if not (column.str.contains(r"^-?\d+(?:,\d+)?$") | is_missing(column)).all():
+        return column
+    return column.str.replace(",", ".", literal=True)
 
 
 def narrowest(column: pl.Series) -> pl.DataType:

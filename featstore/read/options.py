@@ -45,7 +45,7 @@ class Options:
         auto is genome for intervals of one class, and else adds nothing.
     seed
         The seed of the background.
-    format
+    input_format
         The format of the input files. By default their content decides.
     sheet
         The sheet of an Excel workbook.
@@ -72,7 +72,7 @@ class Options:
     width: int | None = None
     background: Literal["genome", "shuffle", "auto"] | None = None
     seed: int = 0
-    format: Format | None = None
+    input_format: Format | None = None
     sheet: str | None = None
     layer: str | None = None
     header: bool | None = None
@@ -84,7 +84,7 @@ class Options:
             choices = [word for part in get_args(field.type) for word in get_args(part)]
             value = getattr(self, field.name)
             if choices and value is not None and value not in choices:
-                raise unknown(f"--{field.name}", str(value), choices)
+                raise unknown(f"--{field.name.replace('_', '-')}", str(value), choices)
         if isinstance(self.annotations, str):
             object.__setattr__(self, "annotations", (self.annotations,))
         if self.width is not None and self.width < 1:

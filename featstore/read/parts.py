@@ -33,6 +33,10 @@ class Measurements:
     stored: int | None = None  # how many values a sparse matrix holds
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def no_ids(count: int) -> pl.Series:
     return pl.repeat(None, count, dtype=pl.String, eager=True)
 
@@ -54,6 +58,8 @@ def distinct(names: Iterable[str], mark: str = "#", key: Callable[[str], str] = 
     """
     names = list(names)
     taken = set(map(key, names))
+    if len(taken) == len(names):
+        return names
     last: dict[str, int] = {}
     for place, name in enumerate(names):
         number = last.get(key(name), 0) + 1

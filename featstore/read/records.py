@@ -71,8 +71,11 @@ class TextRows(Rows):
     def __len__(self) -> int:
         return len(self.lines)
 
-    def column(self, column: int) -> pl.Series:
+    def text(self, column: int) -> pl.Series:
         return as_text(self.cells.gather(np.arange(len(self)) * self.width + column))
+
+    def column(self, column: int) -> pl.Series:
+        return numbers.with_points(self.text(column)) if self.decimal == "," else self.text(column)
 
     def row(self, row: int) -> pl.Series:
         return as_text(self.cells.slice(row * self.width, self.width))
@@ -108,25 +111,22 @@ def blocks(source: Source, records: Records, width: int, decimal: str | None = N
 
 
 def table(
-    source: Source,
-    header: list[str],
-    records: Callable[[], Records],
-    decimal: str | None = None,
-    **known: Any,
+    source: Source, header: list[str], records: Callable[[], Records], semicolons: bool = False, **known: Any
 ) -> Table:
-    """The table whose rows are `records`. `decimal` is the mark to assume if the numbers leave it open."""
+    """The table whose rows are `records`. `known` is what its format settles."""
     head = next(blocks(source, records(), len(header)), None)
     if head is None:
         raise source.error("the table has no rows of data.")
     mark: str | None = source.options.decimal
-    if not mark and any("," in record for record in head.records):
-        mark, unclear = numbers.decimal_mark(head.cells)
-        if unclear is not None and not (mark := decimal):
+    if not mark and (semicolons or any("," in record for record in head.records)):
+        mark, unclear = numbers.decimal_mark(head.cells, semicolons)
+        if unclear is not None:
             raise source.error(
-                f"{head.cells[unclear].strip()!r} may have a decimal comma or a thousands separator. "
-                "Give --decimal , or --decimal . to say which.",
+                f"{head.cells[unclear].strip()!r} may have a decimal mark or a thousands separator. "
+                "Name the decimal mark: --decimal , or --decimal .",
                 head.place(unclear // len(header)),
             )
     if mark == ",":
         source.note(f"Read {source.name} with decimal commas.")
-    return Table(source, header, lambda: blocks(source, records(), len(header), mark), **known)
+    head.decimal = mark
+    return Table(source, header, head, lambda: blocks(source, records(), len(header), mark), **known)

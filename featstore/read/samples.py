@@ -1,6 +1,7 @@
 """The table of samples: a unique id, a label and typed annotations, whatever the files were."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 
@@ -12,7 +13,7 @@ from featstore.read import names
 from featstore.read.labels import Lookup
 from featstore.read.numbers import narrowest
 from featstore.read.options import Options
-from featstore.read.parts import Columns, Samples, as_text, named, no_ids
+from featstore.read.parts import Columns, Samples, as_text, counted, named, no_ids
 from featstore.read.sources import Source
 
 _RESERVED = ("id", "label", "sequence")
@@ -145,20 +146,20 @@ class SampleTable:
     def finish(self) -> list[str]:
         """Refuse what only the whole dataset shows, and give the lines of the summary."""
         classes = sorted(name for name in self.classes if name is not None)
-        spellings = Counter(map(str.lower, classes))
-        if clashing := [name for name in classes if spellings[name.lower()] > 1]:
+        spellings = Counter(map(_plain, classes))
+        if clashing := [name for name in classes if spellings[_plain(name)] > 1]:
             raise FeatstoreError(
-                f"The classes {some(clashing)} differ only in case. Spell each class one way."
+                f"The classes {some(clashing)} differ only in case or encoding. Spell each one way."
             )
         counts = [f"{name} ({self.classes[name]:,})" for name in classes[:20]]
         counts += [f"and {len(classes) - 20:,} more"] * (len(classes) > 20)
         counts += [f"no label ({self.classes[None]:,})"] * (None in self.classes)
-        hint = f"--label-column can name one of {some(self.types)}" if self.types else "--labels gives them"
-        lines = [f"Classes: {', '.join(counts)}." if classes else f"No labels; {hint}."]
-        if self.types and classes:
-            lines.append(f"Annotations: {some(self.types, 10)}.")
+        unlabelled = "No labels. --labels, --label-column, --label-pattern or LABEL=FILE gives them."
+        lines = [f"Classes: {', '.join(counts)}." if classes else unlabelled]
+        if self.types:
+            lines.append(f"Annotations: {some(self.types, 12)}.")
         if self._renamed:
-            lines.append(f"Made {self._renamed:,} repeated ids unique, as in {self._example!r}.")
+            lines.append(f"Made {counted(self._renamed, 'repeated id')} unique, as in {self._example!r}.")
         return lines + (self._report_join(self.labels) if self.labels else [])
 
     def _report_join(self, labels: Lookup) -> list[str]:
@@ -180,6 +181,11 @@ class SampleTable:
         if len(unused):
             lines.append(f"Ids in {labels.source.name} with no sample: {some(unused, 3)}.")
         return lines
+
+
+def _plain(name: str) -> str:
+    """Without what the eye hardly sees: case, and how accents and spaces are encoded."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def _numbers(before: int, count: int) -> pl.Series:

@@ -49,7 +49,7 @@ def _roles(table: Table, others: list[int]) -> tuple[int | None, int | None]:
         ids = [c for c in ids if table.header[c].lower() == "id" or table.variety(c) > 0.9]
         labels.sort(key=lambda column: table.header[column].lower() != "label")
     else:
-        ids = [column for column in others if table.variety(column) > 0.75 and table.is_text[column]]
+        ids = [c for c in others if table.variety(c) > 0.75 and table.census[1][:, c].any()]
         labels = [column for column in others if table.variety(column) <= 0.75]
         if len(labels) > 1:
             labels = []
@@ -61,13 +61,20 @@ def _roles(table: Table, others: list[int]) -> tuple[int | None, int | None]:
 
 def read(table: Table, sequence: int) -> Iterator[Samples]:
     others = [column for column in range(len(table.header)) if column != sequence]
-    ids, label = _roles(table, others)
-    kept = [c for c in others if c != ids and (table.header[c] or table.variety(c))]
+    id_column, label = _roles(table, others)
+    kept = [c for c in others if c != id_column and (table.header[c] or table.variety(c))]
     for rows in table.blocks():
-        columns = named((table.header[column], rows.column(column)) for column in kept)
-        yield Samples(
-            no_ids(len(rows)) if ids is None else rows.text(ids),
-            columns,
-            None if label is None else list(columns)[kept.index(label)],
-            rows.text(sequence).fill_null("").to_arrow().cast(pa.large_string()),
-        )
+        sequences = rows.text(sequence)
+        ids = no_ids(len(rows)) if id_column is None else rows.text(id_column)
+        wanted = sequences.is_not_null() | ~names.among(ids.fill_null("total"), names.TOTAL)
+        wanted |= id_column is None if label is None else rows.text(label).is_not_null()
+        if not wanted.all():
+            table.source.note("Left out rows, such as totals, that have no sequence and no label.")
+        columns = named((table.header[column], rows.column(column).filter(wanted)) for column in kept)
+        if wanted.any():
+            yield Samples(
+                ids.filter(wanted),
+                columns,
+                None if label is None else list(columns)[kept.index(label)],
+                sequences.filter(wanted).fill_null("").to_arrow().cast(pa.large_string()),
+            )

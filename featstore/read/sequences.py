@@ -14,7 +14,7 @@ from featstore.core.errors import FeatstoreError, some
 from featstore.core.sequences import buffers, spans
 from featstore.read import bed
 from featstore.read.formats import Parts
-from featstore.read.parts import Samples, named
+from featstore.read.parts import Samples, counted, named
 from featstore.read.samples import SampleTable
 from featstore.read.sources import Source
 
@@ -170,7 +170,7 @@ class SequenceStream:
         alphabet, counts = self.alphabet, sum(self.counts.values(), np.zeros(256, np.int64))
         kind = {"dna": "DNA", "protein": "protein"}.get(alphabet.name, alphabet.name)
         lengths = " to ".join(f"{int(length):,}" for length in sorted({self.shortest, self.longest}))
-        lines = [f"{self.samples.classes.total():,} {kind} sequences of {lengths} letters."]
+        lines = [f"{counted(self.samples.classes.total(), f'{kind} sequence')} of {lengths} letters."]
         outside = np.flatnonzero((alphabet.codes == alphabets.OUTSIDE) & (counts > 0))
         if len(outside):
             letters = some(sorted({chr(byte).upper() for byte in outside}), 8)

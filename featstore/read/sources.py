@@ -82,7 +82,7 @@ class Source:
     def encoding(self) -> str:
         from bs4.dammit import UnicodeDammit
 
-        even = self.head + b"\n" * (len(self.head) % 2)  # The head may end inside a UTF-16 newline.
+        even = self.head + b"\n" * (2 - len(self.head) % 2)  # The head may end inside a UTF-16 newline.
         found = (
             self.options.encoding or UnicodeDammit(even, user_encodings=["utf-8", "cp1252"]).original_encoding
         )

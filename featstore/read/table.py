@@ -42,7 +42,8 @@ class Rows(ABC):
 class Table:
     source: Source
     header: list[str]
-    blocks: Callable[[], Iterator[Rows]]  # Each call starts again. There is at least one row.
+    head: Rows  # the first block
+    blocks: Callable[[], Iterator[Rows]]  # Each call starts again, with the head.
     headed: bool = True  # If not, the names in `header` are made up.
     # What the format itself settles:
     genes: str | None = None
@@ -50,10 +51,6 @@ class Table:
     label: int | None = None
     text_columns: frozenset[int] | None = None
     text_rows: int | None = None
-
-    @cached_property
-    def head(self) -> Rows:
-        return next(self.blocks())
 
     @cached_property
     def census(self) -> tuple[np.ndarray, np.ndarray]:
