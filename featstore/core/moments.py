@@ -1,5 +1,6 @@
 """Each column's count, mean and variance in each class, and the effect sizes that follow from them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import NamedTuple
 
@@ -28,9 +29,9 @@ def by_column(block: Values) -> Cells:
     else:
         values, rows, starts = block.T, np.tile(np.arange(n, dtype=np.int32), width), np.arange(width + 1) * n
     return Cells(
-        np.require(values, np.float64, "CW").ravel(),
-        np.require(rows, np.int32, "CW"),
-        np.require(starts, np.int64, "CW"),
+        np.require(values, np.float64, ["C", "W"]).ravel(),
+        np.require(rows, np.int32, ["C", "W"]),
+        np.require(starts, np.int64, ["C", "W"]),
     )
 
 
@@ -106,36 +107,37 @@ def _accumulate(
     sizes: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Zeros are counted, not visited, so dense and sparse columns agree to the last bit."""
-    classes = len(sizes)
-    count, nonzero = np.empty(classes), np.empty(classes)
-    total, mean, last, spread = np.empty(classes), np.empty(classes), np.empty(classes), np.empty(classes)
-    squares = np.empty(classes)
+    """The corrected two-pass algorithm. Zeros add nothing to its sums and are accounted for at the end,
+    so dense and sparse columns agree to the last bit.
+    """
+    k = len(sizes)
+    count, zeros, mean, residue, squares = np.empty(k), np.empty(k), np.empty(k), np.empty(k), np.empty(k)
     for column in range(len(starts) - 1):
         own, at = values[starts[column] : starts[column + 1]], rows[starts[column] : starts[column + 1]]
-        for c in range(classes):
-            count[c], nonzero[c], total[c], last[c], spread[c], squares[c] = sizes[c], 0, 0, 0, 0, 0
+        for c in range(k):
+            count[c], mean[c], residue[c], squares[c] = sizes[c], 0, 0, 0
         for i in range(len(own)):
-            value, c = own[i], labels[np.uint32(at[i])]
-            if np.isnan(value):
+            c = labels[np.uint32(at[i])]
+            if np.isnan(own[i]):
                 count[c] -= 1
-            elif value != 0:
-                nonzero[c] += 1
-                total[c] += value
-                last[c] = value
-        for c in range(classes):
-            mean[c] = total[c] / max(count[c], 1)
+            else:
+                mean[c] += own[i]
+        for c in range(k):
+            mean[c] /= max(count[c], 1)
+            zeros[c] = count[c]
         for i in range(len(own)):
-            value, c = own[i], labels[np.uint32(at[i])]
-            if value != 0 and not np.isnan(value):
-                squares[c] += (value - mean[c]) ** 2
-                spread[c] += abs(value - last[c])
-        for c in range(classes):
-            zeros = count[c] - nonzero[c]
-            varies = zeros > 0 or spread[c] != 0
+            if not np.isnan(own[i]):
+                c, nonzero = labels[np.uint32(at[i])], np.float64(own[i] != 0)
+                deviation = (own[i] - mean[c]) * nonzero
+                zeros[c] -= nonzero
+                residue[c] += deviation
+                squares[c] += deviation**2
+        for c in range(k):
+            error = (residue[c] - zeros[c] * mean[c]) / max(count[c], 1)
+            total, spurious = squares[c] + zeros[c] * mean[c] ** 2, count[c] * error**2
             out[0, c, column] = count[c]
-            out[1, c, column] = mean[c] if varies else last[c]
-            out[2, c, column] = squares[c] + zeros * mean[c] ** 2 if varies else 0
+            out[1, c, column] = mean[c] + error
+            out[2, c, column] = 0 if total <= spurious * (1 + 1e-8) else total - spurious
 
 
 def of_cells(cells: Cells, labels: np.ndarray) -> Moments:
@@ -154,12 +156,15 @@ def of_counts(counts: np.ndarray, sizes: np.ndarray) -> Moments:
     return Moments(np.full_like(ones, sizes), mean, ones * (1 - mean))
 
 
+def joined(parts: Sequence[Moments]) -> Moments:
+    """The moments of consecutive blocks of columns."""
+    return Moments(*(np.concatenate([getattr(part, f.name) for part in parts]) for f in fields(Moments)))
+
+
 def moments(X: Matrix | Presence, y: np.ndarray) -> Moments:
     """The moments of every column, leaving out missing values. Reads a block of columns at a time."""
     _, labels, sizes = np.unique(y, return_inverse=True, return_counts=True)
     if isinstance(X, Presence):
         return of_counts(X.counts, sizes)
-    parts = list(
-        run(lambda block: of_cells(by_column(block.read()), labels), X.column_blocks(), "Class means")
-    )
-    return Moments(*(np.concatenate([getattr(part, f.name) for part in parts]) for f in fields(Moments)))
+    parts = run(lambda block: of_cells(by_column(block.read()), labels), X.column_blocks(), "Class means")
+    return joined(list(parts))

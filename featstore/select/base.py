@@ -2,12 +2,13 @@
 
 from abc import abstractmethod
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
+from sklearn.utils._param_validation import Interval, InvalidParameterError
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
@@ -20,17 +21,22 @@ if TYPE_CHECKING:
     import polars as pl
 
 
-def check_count(name: str, value: Any, least: int = 1) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise FeatstoreError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+COUNT = [Interval(Integral, 1, None, closed="left")]
+SEED = [Interval(Integral, 0, None, closed="left"), None]
 
 
 class Supervised(BaseEstimator):
     """An estimator that learns from classes, and takes sparse input and missing values."""
 
+    _parameter_constraints: ClassVar[dict[str, list]] = {}
+
     def _inputs(self, X: Any, y: Any) -> tuple[Matrix | Presence, np.ndarray]:
         """The data, and the labels numbered from 0."""
         name = type(self).__name__
+        try:
+            self._validate_params()
+        except InvalidParameterError as error:
+            raise FeatstoreError(str(error)) from None
         if y is None:
             raise FeatstoreError(f"{name} requires y to be passed, but the target y is None. Give it labels.")
         data = X if isinstance(X, Presence) else as_matrix(X)
@@ -120,6 +126,8 @@ class Ranker(Selector):
     Equal scores are ranked by standardised effect size and then by name, so column order does not decide.
     """
 
+    _parameter_constraints: ClassVar = {"n": COUNT}
+
     def __init__(self, n: int = 100) -> None:
         self.n = n
 
@@ -131,7 +139,6 @@ class Ranker(Selector):
         return varying[columns.ranked(varying, self.scores_[varying], self.n)]
 
     def _choose(self, X: Matrix | Presence, labels: np.ndarray) -> str | None:
-        check_count("n", self.n)
         columns, scores = self._score(X, labels)
         self.scores_ = rounded(scores)
         varying = np.flatnonzero(columns.squares)

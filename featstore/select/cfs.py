@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -59,7 +59,7 @@ def _best_first(relevance: np.ndarray, uncertainty: Uncertainty) -> tuple[np.nda
     # An open subset is its parent and a column to toggle, so that only the expanded ones cost a pass.
     waiting: list[tuple[float, _Subset, int]] = []
     while True:
-        size = np.count_nonzero(subset.members)
+        size = int(np.count_nonzero(subset.members))
         moves = np.argsort(subset.members, kind="stable")  # additions, then deletions
         additions, signs = len(moves) - size, np.where(subset.members[moves], -1, 1)
         spread = size + signs + 2 * (subset.redundancy + signs * subset.overlap[moves])
@@ -127,6 +127,8 @@ class CFS(Selector):
     array([0])
     """
 
+    _parameter_constraints: ClassVar = {"weka": ["boolean"]}
+
     def __init__(self, weka: bool = False) -> None:
         self.weka = weka
 
@@ -143,8 +145,8 @@ class CFS(Selector):
         self.scores_, self.chosen_, self.merit_ = columns.scattered(relevance), bins.columns, 0.0
         if not len(relevance):
             return (
-                f"CFS chose no features: none of the {X.shape[1]:,} tells the classes apart well enough to be "
-                "discretised. A ranking selector, such as correlation, still gives the best of them."
+                f"CFS chose no features: none of the {X.shape[1]:,} tells the classes apart well enough to "
+                "be discretised. A ranking selector, such as correlation, still gives the best of them."
             )
         order = np.arange(len(relevance)) if self.weka else columns.ranked(bins.columns, relevance)
         between = MutualInformation(X, columns)

@@ -1,13 +1,14 @@
 """Ranking by a random forest's mean decrease in impurity."""
 
 from functools import partial
+from typing import ClassVar
 
 import numpy as np
 
 from featstore.core.execute import run
 from featstore.core.matrix import Matrix, Values
 from featstore.core.presence import Presence
-from featstore.select.base import Ranker, check_count
+from featstore.select.base import COUNT, SEED, Ranker
 from featstore.select.subsample import subsample
 from featstore.select.survey import Survey, survey
 
@@ -36,6 +37,13 @@ class ForestImportance(Ranker):
         The seed.
     """
 
+    _parameter_constraints: ClassVar = {
+        "n": COUNT,
+        "n_estimators": COUNT,
+        "max_samples": COUNT,
+        "random_state": SEED,
+    }
+
     def __init__(
         self, n: int = 100, n_estimators: int = 500, max_samples: int = 10_000, random_state: int | None = 0
     ) -> None:
@@ -43,8 +51,6 @@ class ForestImportance(Ranker):
         self.max_samples, self.random_state = max_samples, random_state
 
     def _score(self, X: Matrix | Presence, labels: np.ndarray) -> tuple[Survey, np.ndarray]:
-        check_count("n_estimators", self.n_estimators)
-        check_count("max_samples", self.max_samples, 2)
         columns, scores = survey(X, labels), np.zeros(X.shape[1])
         varying = np.flatnonzero(columns.squares)
         if not len(varying):

@@ -156,7 +156,7 @@ def _cut_columns(
 
 
 def _sorted_within_columns(cells: Cells) -> np.ndarray:
-    """NumPy's vectorised sort is several times quicker than Numba's. It takes columns of one length at once."""
+    """NumPy's vectorised sort is several times quicker than Numba's. It sorts equal lengths at once."""
     lengths = np.diff(cells.starts)
     if lengths.min() == lengths.max():
         return cells.values.reshape(len(lengths), lengths[0]).argsort().ravel()
@@ -187,7 +187,7 @@ def _cut_counts(counts: np.ndarray, sizes: np.ndarray, logs: np.ndarray, accepte
 
 def cut_counts(counts: np.ndarray, sizes: np.ndarray) -> Bins:
     """Discretise 0/1 columns, from their ones in each class. There is one gap, so nothing to sort."""
-    counts, accepted = np.require(counts, np.int64, "CW"), np.empty(len(counts), bool)
+    counts, accepted = np.require(counts, np.int64, ["C", "W"]), np.empty(len(counts), bool)
     _cut_counts(counts, sizes, xlogx(int(sizes.sum())), accepted)
     ones = counts[accepted]
     tables = np.stack([sizes - ones, ones], axis=1).reshape(-1, len(sizes))

@@ -1,16 +1,16 @@
 """Ding and Peng's minimum redundancy, maximum relevance."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
+from sklearn.utils._param_validation import StrOptions
 
-from featstore.core.errors import unknown
 from featstore.core.matrix import Matrix
 from featstore.core.moments import Moments, ratio
 from featstore.core.presence import Presence
 from featstore.core.progress import track
-from featstore.select.base import Ranker
+from featstore.select.base import COUNT, Ranker
 from featstore.select.redundancy import AbsoluteCorrelation, MutualInformation
 from featstore.select.survey import Survey, survey
 from featstore.select.univariate import information_gain
@@ -19,6 +19,9 @@ if TYPE_CHECKING:
     import polars as pl
 
 _TINY = 1e-9  # the least divisor, and the relative difference that counts as a tie
+
+# A candidate's redundancy with every candidate, given how promising each of them looks.
+Row = Callable[[int, np.ndarray], np.ndarray]
 
 
 def f_statistic(moments: Moments) -> np.ndarray:
@@ -52,14 +55,16 @@ class MRMR(Ranker):
         The mean redundancy, and the difference or quotient, at which each of `chosen_` was chosen.
     """
 
+    _parameter_constraints: ClassVar = {
+        "n": COUNT,
+        "measure": [StrOptions({"mi", "f"})],
+        "scheme": [StrOptions({"difference", "quotient"}), None],
+    }
+
     def __init__(self, n: int = 100, measure: str = "mi", scheme: str | None = None) -> None:
         self.n, self.measure, self.scheme = n, measure, scheme
 
     def _score(self, X: Matrix | Presence, labels: np.ndarray) -> tuple[Survey, np.ndarray]:
-        if self.measure not in ("mi", "f"):
-            raise unknown("mRMR measure", str(self.measure), ["mi", "f"])
-        if self.scheme not in (None, "difference", "quotient"):
-            raise unknown("mRMR scheme", str(self.scheme), ["difference", "quotient"])
         if self.measure == "mi":
             return information_gain(X, labels)
         columns = survey(X, labels, f_statistic)
@@ -67,25 +72,30 @@ class MRMR(Ranker):
 
     def _candidates(
         self, X: Matrix | Presence, columns: Survey, varying: np.ndarray
-    ) -> tuple[np.ndarray, int, Callable[[int, np.ndarray], np.ndarray] | None]:
-        """The candidates, how many of the first of them can be redundant, and the measure between those."""
+    ) -> tuple[np.ndarray, Row]:
         if self.measure == "f":
-            return varying, len(varying), AbsoluteCorrelation(X, columns, varying) if len(varying) else None
+            return varying, AbsoluteCorrelation(X, columns, varying)
         # Columns with no cut share no information with anything, so only the first `n` of them can be chosen.
         cut, uncut = columns.bins.columns, varying[self.scores_[varying] == 0]
         uncut = uncut[columns.ranked(uncut, self.scores_[uncut], self.n)]
-        return np.append(cut, uncut), len(cut), MutualInformation(X, columns) if len(cut) else None
+        between, among = MutualInformation(X, columns), np.arange(len(cut))
+
+        def row(column: int, promise: np.ndarray) -> np.ndarray:
+            out = np.zeros(len(promise))
+            if column < len(cut):
+                out[: len(cut)] = between(column, among)
+            return out
+
+        return np.append(cut, uncut), row
 
     def _rank(self, X: Matrix | Presence, columns: Survey, varying: np.ndarray) -> np.ndarray:
-        candidates, related, between = self._candidates(X, columns, varying)
+        candidates, row = self._candidates(X, columns, varying)
         quotient = self.scheme == "quotient" or (self.scheme is None and self.measure == "f")
-        n, among = min(self.n, len(candidates)), np.arange(related)
+        n = min(self.n, len(candidates))
         relevance, total = self.scores_[candidates], np.zeros(len(candidates))
         chosen = np.empty(n, np.int64)
         self.redundancy_, self.criterion_ = np.empty(n), np.empty(n)
         for step in track(range(n), "Choosing features", n):
-            if between and step and chosen[step - 1] < related:
-                total[:related] += between(chosen[step - 1], among)
             redundancy = total / max(step, 1)
             criterion = (
                 relevance / np.maximum(redundancy, _TINY) if quotient and step else relevance - redundancy
@@ -101,6 +111,8 @@ class MRMR(Ranker):
                 redundancy[best],
                 criterion[best],
             )
+            if step < n - 1:
+                total += row(best, criterion)
         return candidates[chosen]
 
     def describe(self) -> "pl.DataFrame":

@@ -14,6 +14,8 @@ from featstore.select.survey import Survey
 from featstore.select.tables import information, xlogx
 from featstore.select.tiles import RARE, Tiles
 
+_AHEAD = 24  # A pass over dense tiles waits on memory, so this many columns cost little more than one.
+
 
 @kernel
 def _set_bits(
@@ -80,7 +82,7 @@ class MutualInformation:
         bins = columns.bins
         above_zero = bins.starts[:-1] + np.add.reduceat(bins.cuts < 0, bins.starts[:-1])
         self.ones = np.delete(bins.tables.sum(axis=1), above_zero + np.arange(len(above_zero)))
-        self.logs, self.side = xlogx(len(X)), np.diff(bins.starts).max() + 1
+        self.logs, self.side = xlogx(len(X)), np.diff(bins.starts).max(initial=0) + 1
         if isinstance(X, Presence):
             self.tiles = Tiles.of_presence(X, bins.columns)
             return
@@ -91,7 +93,8 @@ class MutualInformation:
         self.tiles = Tiles.of_matrix(X, bins.columns, columns.means, make, bins.starts, size)
 
     def __call__(self, column: int, among: np.ndarray) -> np.ndarray:
-        shared = self.tiles.products(column, among).astype(np.int64, copy=False)
+        own = np.arange(*self.tiles.starts[column : column + 2])
+        shared = self.tiles.products(own, among).astype(np.int64, copy=False)
         table, out = np.empty((self.side, self.side), np.int64), np.empty(len(among))
         _pair_information(shared, self.ones, self.tiles.starts, column, among, self.logs, table, out)
         return out
@@ -106,6 +109,9 @@ class AbsoluteCorrelation:
 
     def __init__(self, X: Matrix | Presence, columns: Survey, candidates: np.ndarray) -> None:
         means = columns.means[candidates]
+        self.among = np.arange(len(candidates))
+        self.ahead: dict[int, np.ndarray] = {}
+        self.guess = isinstance(X, Matrix) and not X.sparse and len(candidates) > _AHEAD
         self.lengths = np.sqrt(columns.squares[candidates])
         # Centring would fill sparse columns, so their means come out of the products afterwards.
         self.offsets = means * np.sqrt(len(X))
@@ -117,6 +123,12 @@ class AbsoluteCorrelation:
         starts, size = np.arange(len(candidates) + 1), X.cells * (24 if X.sparse else 8)
         self.tiles = Tiles.of_matrix(X, candidates, columns.means, partial(_centred, means), starts, size)
 
-    def __call__(self, column: int, among: np.ndarray) -> np.ndarray:
-        products = self.tiles.products(column, among)[0] - self.offsets[column] * self.offsets
-        return (np.abs(products) / (self.lengths[column] * self.lengths))[among]
+    def __call__(self, column: int, promise: np.ndarray) -> np.ndarray:
+        """With every candidate. Those of the highest `promise` are likely to be asked about soon."""
+        if column not in self.ahead:
+            probes = np.array([column])
+            if self.guess:
+                probes = np.union1d(probes, np.argpartition(promise, -_AHEAD)[-_AHEAD:])
+            self.ahead = dict(zip(probes, self.tiles.products(probes, self.among), strict=True))
+        products = self.ahead[column] - self.offsets[column] * self.offsets
+        return np.abs(products) / (self.lengths[column] * self.lengths)

@@ -1,6 +1,7 @@
 """Kononenko's ReliefF: columns that differ between near neighbours of different classes, not of the same."""
 
 from functools import partial
+from typing import ClassVar
 
 import numpy as np
 import scipy.sparse as sp
@@ -11,7 +12,7 @@ from featstore.core.execute import run
 from featstore.core.matrix import HeldMatrix, Matrix, Values
 from featstore.core.moments import Cells, by_column, ratio
 from featstore.core.presence import Presence
-from featstore.select.base import Ranker, check_count
+from featstore.select.base import COUNT, SEED, Ranker
 from featstore.select.subsample import subsample
 from featstore.select.survey import Survey, survey
 
@@ -135,6 +136,13 @@ class ReliefF(Ranker):
         The seed of that draw.
     """
 
+    _parameter_constraints: ClassVar = {
+        "n": COUNT,
+        "n_neighbors": COUNT,
+        "max_samples": COUNT,
+        "random_state": SEED,
+    }
+
     def __init__(
         self, n: int = 100, n_neighbors: int = 10, max_samples: int = 4_000, random_state: int | None = 0
     ) -> None:
@@ -142,8 +150,6 @@ class ReliefF(Ranker):
         self.max_samples, self.random_state = max_samples, random_state
 
     def _score(self, X: Matrix | Presence, labels: np.ndarray) -> tuple[Survey, np.ndarray]:
-        check_count("n_neighbors", self.n_neighbors)
-        check_count("max_samples", self.max_samples, 2)
         columns, scores = survey(X, labels), np.zeros(X.shape[1])
         varying = np.flatnonzero(columns.squares)
         if len(varying):

@@ -9,7 +9,7 @@ from featstore.core.blocks import Block
 from featstore.core.execute import run
 from featstore.core.matrix import Matrix, Values
 from featstore.core.presence import Presence
-from featstore.select.survey import filled
+from featstore.select.survey import filled, narrowed
 
 _ONES = 1 << 25  # of a Presence, built at once
 
@@ -28,7 +28,7 @@ def _rows_of(rows: np.ndarray, columns: np.ndarray, block: Block[Values]) -> Val
     values, own = block.read(), rows[(block.start <= rows) & (rows < block.stop)] - block.start
     if len(own) < len(block):
         values = values[own]
-    return values[:, columns] if sp.issparse(values) else values.take(columns, axis=1)
+    return narrowed(values, columns)
 
 
 def subsample(

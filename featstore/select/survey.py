@@ -7,15 +7,16 @@ from functools import partial
 import numpy as np
 import scipy.sparse as sp
 
-from featstore.core.blocks import Block
+from featstore.core.blocks import Block, held
 from featstore.core.errors import FeatstoreError
 from featstore.core.execute import locally, run
-from featstore.core.matrix import Matrix, Values
+from featstore.core.matrix import HeldMatrix, Matrix, Values
 from featstore.core.moments import Moments, by_column, of_cells, of_counts
 from featstore.core.presence import Presence
 from featstore.select import mdl
 
 Statistic = Callable[[Moments], np.ndarray]
+_BYTES = 1 << 21  # in a block of an array that is in memory
 _COUNTS = 1 << 17  # class counts in a block of a Presence: its temporary arrays stay in the cache
 
 
@@ -23,6 +24,11 @@ def rounded(scores: np.ndarray) -> np.ndarray:
     """Keep 36 bits, so that scores which differ only by the order of their sums are equal."""
     mantissa, exponent = np.frexp(scores)
     return np.ldexp(np.rint(mantissa * 2.0**36), exponent - 36)
+
+
+def narrowed(block: Values, columns: np.ndarray) -> Values:
+    """`block[:, columns]`, with no copy if that is all of it."""
+    return block if np.array_equal(columns, np.arange(block.shape[1])) else block[:, columns]
 
 
 def filled(block: Values, means: np.ndarray) -> Values:
@@ -113,6 +119,14 @@ def _of_block(
     )
 
 
+def _column_blocks(X: Matrix) -> list[Block[Values]]:
+    """An array in memory is cut finer, so that blocks stay in the cache and a small study uses every core."""
+    if X.sparse or not isinstance(X, HeldMatrix):
+        return X.column_blocks()
+    width, step = X.shape[1], max(16, _BYTES // (len(X) * X.dtype.itemsize))
+    return [held(at, min(at + step, width), X.values[:, at : at + step]) for at in range(0, width, step)]
+
+
 def survey(
     X: Matrix | Presence, labels: np.ndarray, statistic: Statistic | None = None, cut: bool = False
 ) -> Survey:
@@ -125,7 +139,7 @@ def survey(
             task = partial(_of_counts, sizes, statistic, cut)
             parts = list(run(task, [X.counts[start : start + step] for start in offsets]))
     else:
-        blocks = X.column_blocks()
+        blocks = _column_blocks(X)
         offsets = [block.start for block in blocks]
         parts = list(run(partial(_of_block, labels, statistic, cut), blocks, "Scoring features"))
     summaries, bins = zip(*parts, strict=True)

@@ -19,40 +19,44 @@ from featstore.core.execute import run
 from featstore.core.matrix import Matrix, Values
 from featstore.core.presence import Presence
 from featstore.core.scratch import Kept, Scratch
-from featstore.select.survey import filled
+from featstore.select.survey import filled, narrowed
 
 RARE = 1 / 64  # Below this share of ones, lists of samples are smaller than bits.
 _TILE_CELLS = 1 << 22  # stored cells that become one tile
 _SMALL = 1 << 25  # bytes of bits that are quicker to pass over as one tile
 
 
-@intrinsic
-def _popcount(typing_context: Any, word: Any) -> Any:
+def _ctpop(typing_context: Any, word: Any) -> Any:
     return types.int64(types.uint64), lambda context, builder, signature, args: builder.ctpop(args[0])
+
+
+_popcount: Any = intrinsic(_ctpop)
 
 
 @kernel
 def _count_shared(
-    bits: np.ndarray, starts: np.ndarray, group: int, among: np.ndarray, out: np.ndarray
+    bits: np.ndarray, starts: np.ndarray, probes: np.ndarray, among: np.ndarray, out: np.ndarray
 ) -> None:
-    for other in among:
-        for column in range(starts[other], starts[other + 1]):
-            for probe in range(len(out)):
-                own, shared = starts[group] + probe, 0
+    for group in among:
+        for column in range(starts[group], starts[group + 1]):
+            for at, probe in enumerate(probes):
+                shared = 0
                 for word in range(bits.shape[1]):
-                    shared += _popcount(bits[own, word] & bits[column, word])
-                out[probe, column] = shared
+                    shared += _popcount(bits[probe, word] & bits[column, word])
+                out[at, column] = shared
 
 
-def _products(starts: np.ndarray, group: int, among: np.ndarray, read: Callable[[], Values]) -> np.ndarray:
-    tile, own = read(), slice(starts[group], starts[group + 1])
+def _products(
+    starts: np.ndarray, probes: np.ndarray, among: np.ndarray, read: Callable[[], Values]
+) -> np.ndarray:
+    tile = read()
     if isinstance(tile, tuple):
         transposed, rows = tile
-        return (transposed[own] @ rows).toarray()
+        return (transposed[probes] @ rows).toarray()
     if tile.dtype != np.uint64:
-        return tile[:, own].T @ tile
-    out = np.zeros((own.stop - own.start, len(tile)), np.int64)
-    _count_shared(np.require(tile, requirements="CW"), starts, group, among, out)
+        return tile[:, probes].T @ tile
+    out = np.zeros((len(probes), len(tile)), np.int64)
+    _count_shared(np.ascontiguousarray(tile), starts, probes, among, out)
     return out
 
 
@@ -82,7 +86,7 @@ def _tile_block(
 ) -> list[Kept]:
     values = block.read()
     values = values.tocsr() if sp.issparse(values) else values
-    return [_keep(scratch, make(filled(part[:, columns], means))) for part in _slices(values)]
+    return [_keep(scratch, make(filled(narrowed(part, columns), means))) for part in _slices(values)]
 
 
 class Tiles:
@@ -95,6 +99,8 @@ class Tiles:
     @classmethod
     def of_presence(cls, X: Presence, columns: np.ndarray) -> "Tiles":
         starts = np.arange(len(columns) + 1)
+        if not len(columns):
+            return cls([], starts)
         ones = int(X.counts[columns].sum())
         if ones < RARE * len(X) * len(columns):
             scratch = Scratch(16 * ones)
@@ -113,6 +119,8 @@ class Tiles:
         size: int,
     ) -> "Tiles":
         """`make` turns some samples of `columns`, with no value missing, into a tile; `size` bytes in all."""
+        if not len(columns):
+            return cls([], starts)
         scratch = Scratch(size)
         task = partial(_tile_block, scratch, columns, means[columns], make)
         kept = run(task, X.row_blocks(), "Indexing features")
@@ -125,9 +133,9 @@ class Tiles:
         bits = np.hstack([read() for read in self.reads])
         return Tiles([lambda: bits], self.starts)
 
-    def products(self, group: int, among: np.ndarray) -> np.ndarray:
-        """The group's columns x all columns. Only those of the groups `among` are sure to be filled in."""
-        task = partial(_products, self.starts, group, among)
+    def products(self, probes: np.ndarray, among: np.ndarray) -> np.ndarray:
+        """`probes` x all columns. Only the columns of the groups `among` are sure to be filled in."""
+        task = partial(_products, self.starts, probes, among)
         if len(self.reads) == 1:
             return task(self.reads[0])
         parts = run(task, self.reads)

@@ -63,7 +63,7 @@ def test_mdl_and_the_scores_of_its_bins(study):
     step = MDLDiscretizer().fit(given_X, y)
     assert step.cuts_ == pytest.approx([cut for x in X.T for cut in cuts_of(x, y)])
     out = sp.csr_array(step.transform(given_X)).toarray()
-    assert ((out - out.min(axis=0)).T == bins).all()
+    assert np.array_equal((out - out.min(axis=0)).T, bins)
     assert (out[X == 0] == 0).all()
     assert InfoGain().fit(given_X, y).scores_ == pytest.approx([information(b, y) for b in bins], abs=1e-9)
     tables = [stats.contingency.crosstab(b, y).count for b in bins]

@@ -101,6 +101,7 @@ def test_blocks_threads_and_scratch_files_change_nothing(selector, form, rare, s
     X[::7, 2:20:3] = np.nan
     expected = fit(selector, X, y)
     monkeypatch.setattr(matrix, "BLOCK_CELLS", 400)
+    monkeypatch.setattr(survey, "_BYTES", 1)
     monkeypatch.setattr(tiles, "_TILE_CELLS", 1)
     monkeypatch.setattr(tiles, "_SMALL", 0)
     monkeypatch.setattr(redundancy, "RARE", rare)
@@ -219,9 +220,8 @@ def test_a_fitted_selector_is_saved_without_a_pickle(selector, study):
         (fs.InfoGain(), [[1], [2]], ["a", None], "Some labels are missing"),
         (fs.InfoGain(), ["ACGT", "GGTA"], [0, 1], "X must be a table of numbers"),
         (fs.InfoGain(), HeldMatrix(np.array([[1], [np.inf]])), [0, 1], "infinite values"),
-        (fs.InfoGain(0), [[1], [2]], [0, 1], "n must be a whole number of at least 1, not 0"),
-        (fs.MRMR(measure="anova"), [[1], [2]], [0, 1], "no mRMR measure 'anova'"),
-        (fs.MRMR(scheme="quotent"), [[1], [2]], [0, 1], "Did you mean 'quotient'"),
+        (fs.InfoGain(0), [[1], [2]], [0, 1], "'n' parameter of InfoGain must be an int"),
+        (fs.MRMR(measure="anova"), [[1], [2]], [0, 1], "'measure' parameter of MRMR must be a str among"),
         (fs.CFS(), None, None, "Give it labels"),
     ],
 )
