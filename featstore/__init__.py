@@ -12,11 +12,22 @@ _EXPORTS = {
     "core.errors": ["FeatstoreError"],
     "core.execute": ["using"],
     "generate": ["KGrams", "MSG", "GappedPairs", "Positions", "WeightMatrices", "SequenceProfile"],
-    "prepare": ["Log", "CountsPerMillion", "RankNormalizer"],
-    "select": ["CFS", "InfoGain", "ChiSquared", "Correlation", "MRMR", "ForestImportance", "ReliefF"],
-    "classify": ["KMeansClassifier", "SOMClassifier"],
+    "prepare": ["Log", "CountsPerMillion", "LogNormalizer", "RankNormalizer"],
+    "select": [
+        "CFS",
+        "InfoGain",
+        "ChiSquared",
+        "Correlation",
+        "MRMR",
+        "ForestImportance",
+        "ReliefF",
+        "ModeratedT",
+    ],
+    "classify": ["KMeansClassifier", "SOMClassifier", "ShrunkenLogistic"],
     "evaluate": ["BestOf"],
     "store": ["Store"],
+    "report": ["write_report", "write_motifs"],
+    "workflow": ["run"],
 }
 _HOME = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = list(_HOME)

@@ -51,4 +51,4 @@ def query(name: str, parameters: dict[str, Any] | None = None, /, **tables: Any)
     with cursor() as connection:
         for alias, table in tables.items():
             connection.register(alias, table)
-        return connection.execute(text(name), parameters).to_arrow_table()
+        return connection.sql(text(name), params=parameters).to_arrow_table()

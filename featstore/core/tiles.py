@@ -143,7 +143,7 @@ class TiledMatrix(Matrix):
         if len(columns) == 0:
             return (sp.csc_array if self.sparse else np.zeros)((len(self), 0), dtype=self.dtype)
         wanted, order = np.unique(columns, return_inverse=True)
-        self._check_room(self.cells * len(wanted) // self.features)
+        self.check_room(self.cells * len(wanted) // self.features)
         stride = _stride(self.features)
         blocks = self._column_blocks(stride)
 
@@ -154,12 +154,12 @@ class TiledMatrix(Matrix):
             return _stack(list(run(pick, np.unique(wanted // stride))), 1)[:, order]
 
     def load(self) -> Values:
-        self._check_room(self.cells)
+        self.check_room(self.cells)
         with locally():
             parts = list(run(lambda block: block.read(), self.row_blocks()))
         return sp.vstack(parts, format="csr") if self.sparse else _stack(parts, 0)
 
-    def _check_room(self, cells: int) -> None:
+    def check_room(self, cells: int) -> None:
         size = 2 * cells * (self.dtype.itemsize + 4 * self.sparse)  # the parts, then the whole
         if size > resources().memory:
             raise FeatstoreError(
@@ -178,4 +178,6 @@ def spill(blocks: Iterable[Values], names: np.ndarray | None) -> Matrix:
         tiles.append(Tile(scratch.folder / f"{len(tiles)}.parquet", values.shape[0]))
         write_tile(tiles[-1].path, values, 0)
         cells += values.size
-    return TiledMatrix(tuple(tiles), values.shape[1], names, sp.issparse(values), values.dtype, cells, scratch)
+    return TiledMatrix(
+        tuple(tiles), values.shape[1], names, sp.issparse(values), values.dtype, cells, scratch
+    )

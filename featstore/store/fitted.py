@@ -1,0 +1,159 @@
+"""What feature tables and models share: a recipe, the samples that it saw, and its fitted steps."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from featstore.core import parquet
+from featstore.core.errors import FeatstoreError, log
+from featstore.store.columns import ROW, by_class, distinct
+from featstore.store.commit import Draft, Files
+from featstore.store.dataset import Dataset
+from featstore.store.item import Item, counted
+from featstore.store.scale import magnitudes
+from featstore.store.training import Training
+
+if TYPE_CHECKING:  # scikit-learn takes a second to import, and reading a table's values needs none of it.
+    from sklearn.pipeline import Pipeline
+
+    from featstore.recipes import FittedFeatures, Recipe
+
+
+class Fitted(Item, ABC):
+    @cached_property
+    def dataset(self) -> Dataset:
+        """The version of the dataset that it was made from."""
+        return Dataset(self.store, self.store.catalogue.get(self.details["dataset"]))
+
+    @property
+    def features(self) -> pl.DataFrame:
+        """A row for each feature, best first, as in `meta.features`."""
+        return self._frame("features")
+
+    @cached_property
+    def feature_names(self) -> np.ndarray:
+        """In the order of the columns."""
+        table = parquet.read(self.stored.file("features"), ["position", "feature"])
+        return table.sort_by("position")["feature"].to_numpy().astype(str)
+
+    @cached_property
+    def recipe(self) -> "Recipe":
+        from featstore.recipes import Recipe
+
+        return Recipe.from_json(self.details["recipe"])
+
+    def pipeline(self) -> "Pipeline":
+        """The recipe as a new, unfitted scikit-learn pipeline."""
+        return self.recipe.pipeline()
+
+    @cached_property
+    def training(self) -> Training:
+        """The samples that it was fitted on."""
+        mask = np.zeros(len(self.dataset), bool)
+        mask[parquet.read(self.stored.file("training"), ["row"])["row"].to_numpy()] = True
+        return Training(self.dataset, mask, bool(self.details["classes"]))
+
+    @cached_property
+    def fitted(self) -> Any:
+        """The fitted steps. Ones saved by another scikit-learn release are fitted again from the recipe."""
+        from featstore.store.saving import restore
+
+        self.stored.check("fitted.skops")
+        if (fitted := restore(self.stored.file("fitted"))) is not None:
+            return fitted
+        log.warning("%s was fitted under other library versions, so it is being fitted again.", self.ref)
+        fitted = self._refit()
+        if not np.array_equal(getattr(fitted, "features", fitted).names, self.feature_names):
+            raise FeatstoreError(
+                f"Under the installed libraries, the recipe of {self.ref} gives other features than it did. "
+                f"Make it again: {self.commands()[-1]}"
+            )
+        return fitted
+
+    @abstractmethod
+    def _refit(self) -> Any: ...
+
+    @property
+    def fitted_features(self) -> "FittedFeatures":
+        return getattr(self.fitted, "features", self.fitted)
+
+    @property
+    def generator(self) -> Any:
+        """The fitted step that makes features from sequences, or None."""
+        return self.fitted_features.generator
+
+    def matches(self, sequence: str) -> pl.DataFrame:
+        """Which features match `sequence`, and where. Positions count from 0 and the end is exclusive."""
+        from featstore.store.incoming import one_sequence
+
+        if not hasattr(self.generator, "matches"):
+            raise FeatstoreError(f"The features of {self.name} are not patterns in a sequence.")
+        found = self.generator.matches(one_sequence(self, sequence))
+        return found.filter(pl.col("feature").is_in(self.feature_names.tolist()))
+
+    def _about(self) -> str:
+        steps = " > ".join(step for step in self.details["steps"].values() if step != "none")
+        return f"{self.details['features']:,} features from {self.details['dataset']} by {steps or 'no step'}"
+
+
+def sql_names(names: np.ndarray) -> list[str]:
+    return distinct(names.tolist(), [ROW, "id", "label"], str.lower)
+
+
+def _described(features: "FittedFeatures", training: Training, classes: list[str]) -> pa.Table:
+    """The rows of `meta.features`: what the steps know of each feature, then the genes' annotations."""
+    table = features.describe().with_row_index("position").cast({"position": pl.Int64})
+    table = table.with_columns(column_name=pl.Series(sql_names(features.names), dtype=pl.String))
+    for column, dtype in {"rank": pl.Int64, "score": pl.Float64, "gini": pl.Float64}.items():
+        table = table if column in table.columns else table.with_columns(pl.lit(None, dtype).alias(column))
+    if training.dataset.is_matrix:
+        genes = training.dataset.genes
+        renamed = distinct(genes.columns[1:], ["name", "version", *table.columns], str.lower)
+        genes.columns = ["feature", *renamed]
+        table = table.join(genes, on="feature", how="left", maintain_order="left")
+    table = table.select(
+        "feature", "rank", "score", pl.exclude("feature", "rank", "score", "position"), "position"
+    )
+    arrow = table.sort("rank", "gini", "position", nulls_last=True).to_arrow(
+        compat_level=pl.CompatLevel.oldest()
+    )
+    for name in {"class_counts", "class_means"} & set(arrow.column_names):
+        arrow = arrow.set_column(arrow.column_names.index(name), name, by_class(arrow[name], classes))
+    return arrow
+
+
+def record(
+    draft: Draft, fitted: Any, features: "FittedFeatures", recipe: "Recipe", training: Training
+) -> tuple[Files, dict[str, Any]]:
+    """Write what a fit leaves behind. Returns the files, and the details for the manifest."""
+    from featstore.store.saving import save
+
+    dataset = training.dataset
+    classes = {} if training.y is None else counted(training.y)
+    files = draft.add(
+        "features.parquet", partial(parquet.write, table=_described(features, training, [*classes]))
+    )
+    seen = dataset.columns("id").with_row_index("row").filter(training.mask).select("id", "row")
+    files |= draft.add("training.parquet", partial(parquet.write, table=seen.to_arrow()))
+    features.training = features.description = None
+    files |= draft.add("fitted.skops", partial(save, fitted=fitted))
+    return files, {
+        "dataset": dataset.ref,
+        "features": len(features.names),
+        "classes": classes,
+        "fitted_samples": len(training),
+        "steps": recipe.labels,
+        "recipe": recipe.to_json(),
+        "scale": magnitudes(training.X) if dataset.is_matrix else None,
+    }
+
+
+def step_options(recipe: "Recipe") -> dict[str, str | None]:
+    """The recipe as command-line options. Only `--select none` differs from leaving an option out."""
+    return {
+        role: None if step == "none" and role != "select" else step for role, step in recipe.labels.items()
+    }

@@ -1,0 +1,99 @@
+"""A stored model: training it, and predicting with it."""
+
+import re
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from featstore.core import alphabets
+from featstore.core.errors import log
+from featstore.evaluate import BestOf
+from featstore.recipes import FittedModel, Recipe, fit_model
+from featstore.store.commit import drafting, publish
+from featstore.store.fitted import Fitted, record
+from featstore.store.incoming import applied
+from featstore.store.manifest import Version
+from featstore.store.source import Source
+from featstore.store.training import Training
+
+
+class Model(Fitted):
+    @property
+    def classes(self) -> list[str]:
+        return list(self.details["classes"])
+
+    def predict(self, *sources: Any, **options: Any) -> pl.DataFrame:
+        """`id`, `predicted`, and `p_CLASS` for each class, for files, a dataset's name or data in memory.
+
+        A sequence with no valid window, or a sample with no value, gets nulls.
+        """
+        window = None if self.dataset.is_matrix else _window(self.generator, self.dataset.details["alphabet"])
+        predictions = pl.concat(applied(self, partial(_predict, self.fitted, window), sources, options))
+        if blank := predictions["predicted"].null_count():
+            log.warning("%s samples hold nothing that %s can read, and get no prediction.", blank, self.name)
+        return predictions
+
+    def _refit(self) -> FittedModel:
+        return _fit([self.recipe], self.training, self.details["seed"])[1]
+
+    def _about(self) -> str:
+        return f"{' / '.join(self.classes[:10])}; {super()._about()}"
+
+
+def _window(generator: Any, alphabet: str) -> str:
+    """A regular expression for the shortest stretch that can give a feature."""
+    parts = getattr(generator, "parts_", [generator])
+    shortest = min(int(np.min(getattr(part, "k", 1))) for part in parts)
+    return f"[{re.escape(alphabets.named(alphabet).letters)}]{{{shortest}}}"
+
+
+def _predict(model: FittedModel, window: str | None, samples: pa.Table, block: Any) -> pl.DataFrame:
+    if window is not None:
+        readable = pc.match_substring_regex(block, window).to_numpy(zero_copy_only=False)
+    else:
+        readable = (
+            ~np.isnan(block).all(axis=1) if isinstance(block, np.ndarray) else np.ones(len(samples), bool)
+        )
+    predicted, probabilities = model.decide(block)
+    columns = {f"p_{name}": column for name, column in zip(model.classes_, probabilities.T, strict=True)}
+    answers = pl.DataFrame({"predicted": predicted, **columns})
+    return answers.select(pl.Series("id", samples["id"]), pl.when(pl.Series(readable)).then(pl.all()))
+
+
+def _fit(recipes: list[Recipe], training: Training, seed: int) -> tuple[Recipe, FittedModel]:
+    """Of several recipes, the winner of a cross-validation inside the training samples."""
+    groups, recipe = training.inner_groups(), recipes[0]
+    if len(recipes) > 1:
+        recipe = BestOf(recipes, random_state=seed).fit(training.X, training.y, groups).best_recipe_
+        log.info("The best of %d recipes is %s.", len(recipes), recipe)
+    return recipe, fit_model(recipe, training.X, training.y, groups, describe=True)
+
+
+def train(source: Source, name: str, steps: dict[str, Any], fit_on: str | None, seed: int) -> Version:
+    recipes, training = source.recipes(steps, seed), source.training(fit_on)
+    catalogue = source.dataset.store.catalogue
+    with drafting(catalogue, name, "model") as draft:
+        recipe, model = _fit(recipes, training, seed)
+        files, details = record(draft, model, model.features, recipe, training)
+        details |= {
+            "samples": len(training),
+            "positive": source.dataset.details["positive"],
+            "seed": seed,
+            "fit_on": fit_on or source.fit_on,
+            "supervised": True,
+        }
+        request = {"from": source.given, **source.options(recipes), "fit_on": fit_on, "seed": seed or None}
+        return publish(
+            catalogue,
+            draft,
+            name,
+            "model",
+            files=files,
+            details=details,
+            request=request,
+            inputs=source.inputs,
+        )

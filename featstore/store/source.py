@@ -1,0 +1,73 @@
+"""What `evaluate` and `train` start from: a dataset, or a table or model that lends its recipe."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from featstore.core.errors import FeatstoreError
+from featstore.recipes import Recipe, grid
+from featstore.store.dataset import Dataset
+from featstore.store.fitted import Fitted, step_options
+from featstore.store.manifest import Version
+from featstore.store.training import Training
+
+
+@dataclass
+class Source:
+    given: str  # the name as the user wrote it, which says whether its version is pinned
+    item: Dataset | Fitted
+
+    @property
+    def dataset(self) -> Dataset:
+        return self.item if isinstance(self.item, Dataset) else self.item.dataset
+
+    @property
+    def inputs(self) -> dict[str, Version]:
+        return {self.given: self.item.stored}
+
+    @property
+    def fit_on(self) -> str | None:
+        return self.item.details.get("fit_on")
+
+    def recipes(self, steps: dict[str, Any], seed: int) -> list[Recipe]:
+        """A table's stored columns are never used: they were chosen with every fold's labels."""
+        if isinstance(self.item, Fitted):
+            own = self.item.recipe
+            lent = {
+                "features": own.features,
+                "prepare": own.prepare,
+                "select": own.select,
+                "model": own.model,
+            }
+            for role in (role for role in ("features", "prepare", "select") if steps[role] and lent[role]):
+                raise FeatstoreError(
+                    f"{self.item.name} already has a --{role} step, {own.labels[role]}. "
+                    f"To try another, start from its dataset, {self.dataset.name}."
+                )
+            lent["select"] = lent["select"] or "none"
+            steps = {role: steps[role] or lent[role] for role in lent}
+        return grid(self.dataset.details["data"], **steps, seed=seed)
+
+    def options(self, recipes: list[Recipe]) -> dict[str, list[str]]:
+        """The command-line options that give these recipes from this source."""
+        lent = self.item.details.get("steps", {})
+        rows = [step_options(recipe) for recipe in recipes]
+        return {
+            role: list(dict.fromkeys(filter(None, (row[role] for row in rows))))
+            for role in rows[0]
+            if role == "model" or lent.get(role, "none") == "none"
+        }
+
+    def training(self, fit_on: str | None = None) -> Training:
+        """The labelled samples, keeping out any that the table's own `--fit-on` held back."""
+        if chosen_by := self.dataset.details.get("chosen_by"):
+            raise FeatstoreError(
+                f"The columns of {self.dataset.name} come from {chosen_by}, which saw the labels, "
+                "so any score "
+                "would be inflated. Evaluate or train from that table: "
+                "its recipe is refitted inside each fold."
+            )
+        if fit_on:
+            return Training.of(self.dataset, self.dataset.where(fit_on))
+        if isinstance(self.item, Fitted) and self.fit_on:
+            return Training.of(self.dataset, self.item.training.mask)
+        return Training.of(self.dataset)

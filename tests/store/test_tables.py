@@ -1,0 +1,150 @@
+import numpy as np
+import polars as pl
+import pytest
+import scipy.sparse as sp
+from sklearn.decomposition import PCA
+
+import featstore as fs
+from featstore.recipes import FittedFeatures
+
+
+@pytest.fixture
+def halves(promoters):
+    frame = promoters["promoters"].to_polars().with_row_index()
+    return frame.with_columns(
+        split=pl.when(pl.col("index") % 2 == 0).then(pl.lit("train")).otherwise(pl.lit("test"))
+    )
+
+
+def test_a_table_holds_what_its_pipeline_computes(promoters):
+    table = promoters.materialize("t", "promoters", fs.MSG(k=(1, 4)), fs.CFS())
+    pipeline = table.pipeline().fit(*promoters["promoters"].to_xy())
+    X, y = table.to_xy()
+    assert list(pipeline.get_feature_names_out()) == table.to_pandas().columns[2:].tolist()
+    assert (pipeline.transform(promoters["promoters"].to_xy()[0]) != X).nnz == 0
+    assert y.tolist() == table.to_polars()["label"].to_list()
+    assert table.transform("promoters").equals(table.to_polars())
+    assert (
+        repr(table) == f"<Table t@1: 106 samples x {X.shape[1]} features from promoters@1 by msg:k=1-4 > cfs>"
+    )
+
+
+def test_any_scikit_learn_step_fits(colon):
+    table = colon.materialize("t", "colon", prepare=["log", PCA(2)])
+    assert table.to_polars().columns == ["id", "label", "pca0", "pca1"]
+    assert np.allclose(colon["t"].transform("colon")["pca0"], table.to_numpy()[:, 0])
+
+
+@pytest.mark.parametrize(("features", "select"), [("msg:k=1-4", "cfs"), ("profile", None)])
+def test_fit_on_sees_no_other_rows_labels(store, halves, features, select):
+    scrambled = halves.with_columns(
+        label=pl.when(split="test").then(pl.col("label").shuffle(1)).otherwise("label")
+    )
+    tables = []
+    for frame in (halves, scrambled):
+        store.load("d", frame)
+        tables.append(store.materialize("t", "d", features, select, fit_on="split = 'train'"))
+    assert len(tables[0]) == 106
+    assert tables[0].to_polars().drop("label").equals(tables[1].to_polars().drop("label"))
+    held_out = halves["split"] == "test"
+    assert tables[1].transform("d").filter(held_out).equals(tables[1].to_polars().filter(held_out))
+    seen = store.sql("SELECT DISTINCT split FROM meta.training JOIN d USING (id) WHERE name = 't'")
+    assert seen.fetchall() == [("train",)]
+    assert store.train("m", "t").details["fitted_samples"] == 53
+
+
+def test_unlabelled_samples_get_features_but_teach_nothing(store, halves):
+    store.load("d", halves.with_columns(label=pl.when(split="train").then("label")))
+    table = store.materialize("t", "d", "msg:k=1-3")
+    assert (len(table), table.details["fitted_samples"]) == (106, 53)
+
+
+def test_extend_computes_only_the_appended_rows(store, halves, monkeypatch):
+    store.load("d", halves.filter(split="train"))
+    first = store.materialize("t", "d", "msg:k=1-4", "cfs")
+    store.load("d", halves.filter(split="test").with_columns(batch=2), append=True)
+    assert store.show("t")["stale"]
+    expected, transform, sizes = first.transform("d"), FittedFeatures.transform, []
+    monkeypatch.setattr(
+        FittedFeatures, "transform", lambda self, block: sizes.append(len(block)) or transform(self, block)
+    )
+
+    extended = store.extend("t")
+    assert sizes == [53]
+    assert extended.to_polars().equals(expected)
+    assert not extended.show()["stale"]
+    assert store.extend("t").ref == extended.ref
+    assert store.prune() == ["d@1", "t@1"]
+    assert store.verify() == []
+    assert store.sql("SELECT count(*), count(batch) FROM t JOIN d USING (id)").fetchall() == [(106, 53)]
+
+
+def test_extend_refuses_a_reloaded_dataset(store):
+    store.load("d", ["ACGT"])
+    store.materialize("t", "d", "kgrams:k=1")
+    store.load("d", ["ACGA", "ACGT"])
+    with pytest.raises(fs.FeatstoreError, match="Materialize it again"):
+        store.extend("t")
+
+
+def test_appended_genes_are_matched_by_name(store):
+    store.load("m", np.array([[1, 2]]), ids=["a"], feature_names=["x", "y"])
+    grown = store.load("m", sp.csr_array([[4.5, 3]]), ids=["b"], feature_names=["y", "x"], append=True)
+    assert grown.to_polars().rows() == [("a", None, 1, 2), ("b", None, 3, 4.5)]
+    assert store.sql("SELECT value FROM long.m WHERE id = 'b' AND feature = 'y'").fetchall() == [(4.5,)]
+    with pytest.raises(fs.FeatstoreError, match="Only one side has 'y', 'z'"):
+        store.load("m", np.ones((1, 2)), ids=["c"], feature_names=["x", "z"], append=True)
+    with pytest.raises(fs.FeatstoreError, match="already holds the samples 'a'"):
+        store.load("m", np.ones((1, 2)), ids=["a"], feature_names=["x", "y"], append=True)
+
+
+def test_append_refuses_repeats_and_renames_ids_that_only_number_rows(promoters, bundled):
+    with pytest.raises(fs.FeatstoreError, match="in promoters already"):
+        promoters.load("promoters", bundled / "promoters.fasta", append=True)
+    with pytest.raises(fs.FeatstoreError, match="these are protein"):
+        promoters.load("promoters", ["MKLVWQEERLLS"], append=True)
+    promoters.load("d", ["ACGT"])
+    assert promoters.load("d", ["GGGT"], append=True).samples["id"].n_unique() == 2
+
+
+def test_evaluating_a_table_refits_its_recipe(store, halves):
+    store.load("noise", halves.with_columns(pl.col("label").shuffle(0)))
+    table = store.materialize("t", "noise", "msg:k=1-5", "mrmr:n=30")
+    X, y = table.to_xy()
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.model_selection import cross_val_score
+
+    assert cross_val_score(LogisticRegression(), X, y).mean() > 0.62  # The stored columns do leak.
+    assert store.evaluate("t", cv=5).scores["accuracy"][0] < 0.6
+
+
+def test_stored_groups_hold_in_every_evaluation(store, halves):
+    store.load("d", halves, groups='"index" % 20')
+    store.evaluate("d", "kgrams:k=2", cv=4)
+    most = """SELECT max(n) FROM (SELECT count(DISTINCT fold) AS n
+              FROM meta.predictions JOIN d USING (id) GROUP BY "index" % 20)"""
+    assert store.sql(most).fetchall() == [(1,)]
+
+
+def test_a_dataset_by_sql_records_only_what_it_reads(promoters, colon):
+    query = "SELECT id, gc_content(sequence) > 0.45 AS label, sequence, 1 AS colon FROM promoters"
+    derived = promoters.load("rich", sql=query)
+    assert derived.stored.inputs == ["promoters@1"]
+    assert derived.details["classes"].keys() == {"false", "true"}
+
+
+def test_sql_can_take_some_samples_or_some_genes_of_a_matrix(colon):
+    whole = colon["colon"].to_polars()
+    some = colon.load("some", sql="FROM colon WHERE label = 'normal'")
+    assert some.to_polars().equals(whole.filter(label="normal"))
+    two = colon.load("two", sql="FROM long.colon WHERE feature IN ('Hsa.3004', 'Hsa.13491') ORDER BY id")
+    assert two.to_polars().equals(whole[two.to_polars().columns])
+    assert two.details["features"] == 2
+
+
+@pytest.mark.parametrize("query", ["FROM genes", "FROM long.colon SEMI JOIN meta.features USING (feature)"])
+def test_columns_chosen_with_the_labels_cannot_be_scored_through_sql(colon, query):
+    colon.materialize("genes", "colon", select="infogain:n=5")
+    colon.load("chosen", sql=query)
+    with pytest.raises(fs.FeatstoreError, match="inflated"):
+        colon.evaluate("chosen")
