@@ -8,14 +8,13 @@ METRICS = ("accuracy", "balanced_accuracy", "mcc", "auc", "average_precision")
 
 def _ranking(positive: np.ndarray, scores: np.ndarray) -> tuple[float, float]:
     """ROC AUC and average precision. Equal scores pass a threshold together."""
-    order = np.argsort(-scores)
-    ends = np.append(np.flatnonzero(np.diff(scores[order])), len(order) - 1)
-    found = positive[order].cumsum()[ends]
-    false = ends + 1 - found
-    if not (found[-1] and false[-1]):
+    hits, misses = np.sort(scores[positive]), np.sort(scores[~positive])
+    if not (len(hits) and len(misses)):
         return np.nan, np.nan
-    gained = np.diff(found, prepend=0) / found[-1]
-    return 1 - gained @ (false - np.diff(false, prepend=0) / 2) / false[-1], gained @ (found / (ends + 1))
+    below = misses.searchsorted(hits)
+    auc = (below + misses.searchsorted(hits, "right")).sum() / (2 * len(hits) * len(misses))
+    found = len(hits) - hits.searchsorted(hits)
+    return auc, (found / (found + len(misses) - below)).mean()
 
 
 def measure(truth: np.ndarray, predicted: np.ndarray, scores: np.ndarray, positive: int | None) -> np.ndarray:

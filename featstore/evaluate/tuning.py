@@ -7,15 +7,17 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from featstore.core.errors import FeatstoreError
 from featstore.core.folds import Split, stratified
+from featstore.core.matrix import Matrix
 from featstore.evaluate.copies import training_groups
 from featstore.evaluate.fitting import Outcome, Task, fit_branch, fit_grid, in_parallel, subset
 from featstore.evaluate.metrics import METRICS, measure
 from featstore.recipes import Recipe, Step, fit_model, parse
-from featstore.recipes.features import as_data, blocks
+from featstore.recipes.features import Data, as_data, blocks
 from featstore.recipes.predictor import class_labels
 
 INNER_FOLDS = 5
@@ -29,6 +31,8 @@ def best_first(metrics: np.ndarray) -> np.ndarray:
 
 def _inner_metrics(task: Task, recipes: Sequence[Recipe], folds: int, seed: int) -> np.ndarray:
     splits = stratified(task.truth, task.groups, folds, seed)
+    if any(len(np.unique(task.truth[train])) < 2 for train, _ in splits):
+        return np.full((len(recipes), len(METRICS)), np.nan)  # Too few samples to choose: the first wins.
     truth = np.concatenate([task.truth[test] for _, test in splits])
     return np.array(
         [
@@ -103,9 +107,17 @@ class BestOf(ClassifierMixin, BaseEstimator):
     def best_recipe_(self) -> Recipe:
         return self._recipes()[self.best_index_]
 
+    def _data(self, X: Any, reset: bool) -> Data:
+        if isinstance(data := as_data(X), Matrix):
+            validate_data(self, X, reset=reset, skip_check_array=True)
+        return data
+
     def fit(self, X: Any, y: Any, groups: np.ndarray | None = None) -> Self:
-        X, y, recipes = as_data(X), class_labels(y), self._recipes()
-        self.classes_, truth = np.unique(y, return_inverse=True)
+        y = validate_data(self, y=y)
+        X, recipes = self._data(X, reset=True), self._recipes()
+        check_consistent_length(X, y)
+        check_classification_targets(y)
+        self.classes_, truth = np.unique(y := class_labels(y), return_inverse=True)
         task = Task(X, self.classes_, truth, training_groups(X, groups))
         metrics = _inner_metrics(task, recipes, self.cv, self.random_state)
         self.scores_, self.best_index_ = metrics[:, RANKED_BY[0]], int(best_first(metrics)[0])
@@ -114,13 +126,17 @@ class BestOf(ClassifierMixin, BaseEstimator):
 
     def predict(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        return np.concatenate([self.model_.predict(block.read()) for block in blocks(as_data(X))])
+        return np.concatenate(
+            [self.model_.predict(block.read()) for block in blocks(self._data(X, reset=False))]
+        )
 
     def predict_proba(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        return np.vstack([self.model_.predict_proba(block.read()) for block in blocks(as_data(X))])
+        return np.vstack(
+            [self.model_.predict_proba(block.read()) for block in blocks(self._data(X, reset=False))]
+        )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
         return tags

@@ -29,17 +29,24 @@ def takes_groups(method: Any) -> bool:
     return "groups" in signature(method).parameters
 
 
+@contextmanager
+def blaming(step: Any, failure: str) -> Iterator[None]:
+    """scikit-learn refuses input with a ValueError, which does not say which step of a recipe it was."""
+    try:
+        yield
+    except FeatstoreError:
+        raise
+    except ValueError as error:
+        raise FeatstoreError(f"{type(step).__name__} {failure}: {error}") from error
+
+
 def call(method: Any, X: Any, y: np.ndarray | None, groups: np.ndarray | None) -> Any:
     """Run `fit` or `fit_transform`, with the groups if it splits the samples inside."""
     step = method.__self__
     if y is None and get_tags(step).target_tags.required:
         raise FeatstoreError(f"{type(step).__name__} needs labels, and these samples have none.")
-    try:
+    with blaming(step, "cannot be fitted"):
         return method(X, y, groups=groups) if takes_groups(method) else method(X, y)
-    except FeatstoreError:
-        raise
-    except ValueError as error:
-        raise FeatstoreError(f"{type(step).__name__} cannot be fitted: {error}") from error
 
 
 def require_memory(size: int, user: str) -> None:
@@ -90,7 +97,8 @@ def for_step(step: Any, data: Any) -> Any:
 
 
 def transformed(step: Any, data: Any) -> Values:
-    return as_values(step.transform(for_step(step, data)))
+    with blaming(step, "cannot transform these samples"):
+        return as_values(step.transform(for_step(step, data)))
 
 
 def names_out(step: Any, names: np.ndarray | None, width: int) -> np.ndarray:

@@ -114,8 +114,9 @@ def probabilities(model: Any, X: Values) -> np.ndarray:
 class ModelInput(TransformerMixin, BaseEstimator):
     """Fill missing values with the column's mean, and put the columns on one scale.
 
-    Columns of zeros and ones stay as they are, and the others become z-scores. Wide sparse input stays
-    sparse, if `sparse` allows it, and each of its columns is divided by its largest absolute value.
+    Columns become z-scores, except that those of zeros and ones are only centred, which speeds up the
+    solvers. Wide sparse input stays sparse, if `sparse` allows it, and each of its columns is divided by
+    its largest absolute value.
     """
 
     def __init__(self, impute: bool = True, scale: bool = True, sparse: bool = True) -> None:
@@ -147,7 +148,6 @@ class ModelInput(TransformerMixin, BaseEstimator):
         spreads = np.sqrt(np.square(X - self.means_).sum(axis=0, where=known) / counts)
         binary = ((X == 0) | (X == 1)).all(axis=0, where=known)
         constant = spreads <= 1e-12 * np.abs(self.means_)
-        self.centres_ = np.where(binary, 0, self.means_)
         self.scales_ = np.where(binary | constant, 1, spreads)
         return X
 
@@ -157,7 +157,7 @@ class ModelInput(TransformerMixin, BaseEstimator):
             np.copyto(values, self.means_[columns], where=np.isnan(values))
         if self.scale:
             if not self.sparse_:
-                values -= self.centres_
+                values -= self.means_
             values /= self.scales_[columns]
         return X
 

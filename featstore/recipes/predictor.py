@@ -30,10 +30,11 @@ class FittedClassifier:
         if self.estimator is None:
             scores = np.tile(self.shares, (values.shape[0], 1))
         else:
-            values = self.input.transform(values)
-            scores = probabilities(self.estimator, values)
-            if not isinstance(self.estimator, NamedModel):  # It may have a threshold of its own.
-                return self.estimator.predict(values), scores
+            with calls.blaming(getattr(self.estimator, "estimator_", self.estimator), "cannot predict"):
+                values = self.input.transform(values)
+                scores = probabilities(self.estimator, values)
+                if not isinstance(self.estimator, NamedModel):  # It may have a threshold of its own.
+                    return self.estimator.predict(values), scores
         return self.classes_[scores.argmax(axis=1)], scores
 
 
@@ -60,7 +61,7 @@ def class_labels(y: Any) -> np.ndarray:
     if labels is None:
         raise FeatstoreError("A model needs labels, and these samples have none.")
     if len(classes := np.unique(labels)) < 2:
-        raise FeatstoreError(f"A model needs two or more classes, but the only label is {some(classes)}.")
+        raise FeatstoreError(f"A model needs more than one class, but the only label is {some(classes)}.")
     return labels
 
 

@@ -69,7 +69,7 @@ def _find(path: str) -> Any:
     return getattr(sys.modules.get(module), name, None)
 
 
-def _harmless(thing: Any) -> bool:
+def harmless(thing: Any) -> bool:
     if isinstance(thing, type):
         return issubclass(thing, np.number | np.bool_) or thing in (bool, int, float)
     return isinstance(thing, np.ufunc) or (isfunction(thing) and thing.__module__.startswith(_SCORES))
@@ -94,7 +94,7 @@ def decode(value: Any) -> Any:
             return dict(decode(pairs))
         case {"array": items}:
             return np.array(decode(items))
-        case {"name": path} if _harmless(thing := _find(path)):
+        case {"name": path} if harmless(thing := _find(path)):
             return thing
         case {"class": path, "parameters": arguments}:
             kind = _find(path)

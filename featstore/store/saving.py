@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import InconsistentVersionWarning
 
 from featstore.core.errors import FeatstoreError, some
-from featstore.recipes.saving import _harmless as harmless
+from featstore.recipes.saving import harmless
 
 _OURS = tuple(f"featstore.{layer}." for layer in ("generate", "prepare", "select", "classify", "recipes"))
 _PLAIN = ("numpy.dtype", "scipy.sparse._csr.csr_array", "scipy.sparse._csc.csc_array")
