@@ -1,7 +1,6 @@
 """The marker table: which class each feature marks, how strongly, and how surely."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -11,7 +10,7 @@ from scipy.stats import false_discovery_control
 from featstore.core.blocks import Block
 from featstore.core.execute import run
 from featstore.core.matrix import Matrix, Values
-from featstore.core.moments import Moments, by_column, of_cells, of_counts, ratio
+from featstore.core.moments import Moments, by_column, joined, of_cells, of_counts, ratio
 from featstore.core.presence import Presence
 from featstore.core.scale import Scale, find_scale, log_level, survey
 from featstore.select.significance import contrast, fisher_test, t_test
@@ -117,7 +116,7 @@ def _of_matrix(X: Matrix, labels: np.ndarray, columns: np.ndarray, test: bool, e
         sizes = np.concatenate(list(run(lambda block: scale.sizes(block.read()), X.row_blocks(), "Depths")))
         offset = max(offset, _offset_for_depths(sizes, labels))
     parts = run(partial(_moments, scale.kind, sizes, offset, labels), X.column_blocks(), "Markers")
-    shown, other = (_joined(side) for side in zip(*parts, strict=True))
+    shown, other = (joined(side) for side in zip(*parts, strict=True))
     tested, linear = (other, shown) if scale.needs_log else (shown, other)
     # Among read counts, a gene with a read here and there is no present-or-absent feature.
     binary = seen.binary & (scale.kind != "counts")
@@ -130,10 +129,6 @@ def _of_matrix(X: Matrix, labels: np.ndarray, columns: np.ndarray, test: bool, e
         p[binary] = fisher_test(*_two_by_two(ones, shown.count[binary], top[binary]))
     fold_change = _fold_change(scale, linear[columns], top[columns])
     return _Measured(shown[columns], tested[columns], binary[columns], fold_change, p)
-
-
-def _joined(parts: Sequence[Moments]) -> Moments:
-    return Moments(*(np.concatenate([getattr(part, f.name) for part in parts]) for f in fields(Moments)))
 
 
 def _offset_for_depths(sizes: np.ndarray, labels: np.ndarray) -> float:

@@ -1,0 +1,55 @@
+"""Sequence features as a file in MEME's minimal motif format."""
+
+from collections.abc import Iterator
+from os import PathLike
+from pathlib import Path
+
+from featstore.core import alphabets
+from featstore.core.errors import FeatstoreError, log
+from featstore.report.motifs import coded, on_both_strands, ranked_motifs
+from featstore.report.page import destination
+from featstore.report.study import Study, by_class
+from featstore.store import Store
+
+MOST_MOTIFS = 10_000
+# Readers round probabilities to whole sites. This many lose none of a weight matrix's five decimals.
+_NOMINAL_SITES = 100_000
+
+
+def _lines(study: Study) -> Iterator[str]:
+    _, letters, background = coded(study)
+    motifs = list(ranked_motifs(study, MOST_MOTIFS))
+    if not motifs:
+        raise FeatstoreError(
+            f"No feature of {study.item.name} is a motif. Make some with --features pwm or msg."
+        )
+    if len(study.ranked) > MOST_MOTIFS:
+        log.warning(
+            "Only the best %s of %s features are written.", f"{MOST_MOTIFS:,}", f"{len(study.ranked):,}"
+        )
+    yield from ("MEME version 4", "")
+    if letters in (alphabets.DNA.letters, alphabets.PROTEIN.letters):
+        yield f"ALPHABET= {letters}"
+    else:
+        yield from ('ALPHABET "custom"', *letters, "END ALPHABET")
+    if letters == alphabets.DNA.letters:
+        yield from (
+            "",
+            "strands: + -" if any(on_both_strands(study, row) for row, _ in motifs) else "strands: +",
+        )
+    yield from ("", "Background letter frequencies")
+    yield " ".join(f"{letter} {share:.5f}" for letter, share in zip(letters, background, strict=True))
+    for row, matrix in motifs:
+        holders = by_class(row.get("class_counts"))
+        sites = max(sum(holders), len(letters)) if holders else _NOMINAL_SITES
+        yield from ("", f"MOTIF {'_'.join(row['feature'].split())}")
+        yield f"letter-probability matrix: alength= {len(letters)} w= {len(matrix)} nsites= {sites} E= 0"
+        yield from (" ".join(f"{share:.5f}" for share in column) for column in matrix)
+
+
+def write_motifs(store: Store, name: str, path: str | PathLike[str]) -> Path:
+    """Write the motifs among the features of `name`, best first."""
+    path = destination(path)
+    with store.working():
+        path.write_text("\n".join(_lines(Study(store[name]))) + "\n", "utf-8")
+    return path

@@ -1,0 +1,142 @@
+"""The report as one HTML file that needs nothing else."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeVar
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from featstore.core.errors import FeatstoreError
+from featstore.core.progress import track
+from featstore.report import genes, motifs, performance, samples, tables, words
+from featstore.report.study import NothingToShow, Scored, Study
+from featstore.report.style import HALF, StyledFigure
+from featstore.store import Store
+
+T = TypeVar("T")
+_Plan = tuple[str, Callable[[Study], StyledFigure], str, str]  # section, figure, title, caption
+_LEADING = 6
+
+
+@dataclass(frozen=True)
+class _Panel:
+    section: str
+    title: str
+    caption: str
+    svg: str
+    inches: float
+
+    @property
+    def wide(self) -> bool:
+        return self.inches > HALF
+
+
+def destination(path: str | PathLike[str]) -> Path:
+    """The path, refused before any work if it cannot be a file."""
+    path = Path(path)
+    if path.is_dir() or not path.absolute().parent.is_dir():
+        raise FeatstoreError(f"Cannot write {path}. Name a file in a folder that exists.")
+    return path
+
+
+def _if_any(find: Callable[[], T]) -> tuple[T | None, str | None]:
+    """The result, or the reason that there is none."""
+    try:
+        return find(), None
+    except NothingToShow as reason:
+        return None, str(reason)
+
+
+def _plans(study: Study, scored: Scored | None) -> list[_Plan]:
+    drawn, unit = len(study.drawn.y), words.unit(study)
+    among = f" From {drawn:,} {unit}, drawn evenly from the classes." * (drawn < len(study.training))
+    box = "Boxes span the middle half, and whiskers the middle 90%."
+    seen = " Descriptive: these same samples chose the genes, so even random labels would look separated."
+    seen *= study.training.labelled
+    sites = "The share of each class's sequences in which the motif starts at each place."
+    plans: list[_Plan] = [
+        ("data", samples.class_sizes, "Class sizes", ""),
+        ("data", samples.sample_traits, f"The {unit} in each class", box),
+        ("features", motifs.logos, "The best motifs, and where they match", sites + among),
+        (
+            "features",
+            motifs.class_logos,
+            "What each class conserves",
+            "Taller letters are more conserved." + among,
+        ),
+        ("features", genes.heat_map, "Clustered heat map", "Ward's clustering." + among + seen),
+        ("features", genes.gene_boxes, "The best genes in each class", box + among + seen),
+        ("features", genes.pca, "Principal components", "Of the genes in the table." + among + seen),
+    ]
+    if scored is None:
+        return plans
+    settings, chance = scored.settings, " Dashes mark chance."
+    spread = f"The mean, and a bar of one {settings['spread']}." + " Small dots are folds." * (
+        not settings["pooled"]
+    )
+    held_out = "Held-out predictions" + " of the first repeat" * (settings["repeats"] > 1)
+    curves = held_out + (", each class against the rest." if settings["positive"] is None else "." + chance)
+    sizes = (
+        f"Logistic regression in a separate {performance.SIZE_FOLDS}-fold test, with features ranked inside "
+        "each fold, so it can differ from the main score."
+    )
+    return [
+        *plans,
+        ("performance", performance.comparison, "Scores and their spread", spread + chance),
+        ("performance", performance.accuracy_by_size, "How many features it takes", sizes + among),
+        ("performance", performance.roc, "ROC curve", curves),
+        ("performance", performance.precision_recall, "Precision and recall", curves),
+        (
+            "performance",
+            performance.confusion_matrix,
+            "Confusion matrix",
+            held_out + ", shaded by share of the row.",
+        ),
+    ]
+
+
+def _panel(study: Study, plan: _Plan) -> _Panel | None:
+    section, draw, title, caption = plan
+    fig, _ = _if_any(lambda: draw(study))
+    return fig and _Panel(section, title, caption, fig._repr_svg_(), fig.get_figwidth())
+
+
+def _context(study: Study) -> dict[str, Any]:
+    scored, unscored = _if_any(lambda: study.scored)
+    top, featureless = _if_any(lambda: study.top)
+    plans = _plans(study, scored)
+    panels = [_panel(study, plan) for plan in track(plans, "Drawing the report", len(plans))]
+    leading = [] if top is None else top.drop_nulls("enriched")["name", "enriched"].head(_LEADING).rows()
+    return {
+        "study": study,
+        "unit": words.unit(study),
+        "scored": scored,
+        "unscored": unscored,
+        "featureless": featureless,
+        "verdict": words.verdict(study, scored) if scored else "These data have no score",
+        "answer": words.answer(study, scored) if scored else unscored,
+        "leading": [(name, label, tables.class_colour(study, label)) for name, label in leading],
+        "facts": list(words.facts(study)),
+        "features": [] if top is None else tables.feature_table(study, scored),
+        "recipes": tables.score_table(scored) if scored else [],
+        "panels": list(filter(None, panels)),
+        "methods": words.methods(study, scored),
+        "commands": words.commands(study, scored),
+    }
+
+
+def write_report(store: Store, name: str, path: str | PathLike[str]) -> Path:
+    """Write the report of a dataset, table, evaluation or model. The store is not changed."""
+    path = destination(path)
+    templates = Environment(
+        loader=PackageLoader("featstore.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    with store.working():
+        path.write_text(templates.get_template("report.html").render(_context(Study(store[name]))), "utf-8")
+    return path
