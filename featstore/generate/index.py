@@ -7,6 +7,7 @@ rows of zeros are left out. Slices are wide where k-grams are common, and one wo
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ from featstore.core.sequences import BLOCK_SEQUENCES, Sequences, buffers
 from featstore.generate.vocabulary import Vocabulary
 
 _RARE = 1 / 500  # the share of set bits below which wide rows cost more than many narrow ones
+_BATCH_BYTES = 1 << 25
 
 
 @kernel
@@ -125,8 +127,21 @@ def _union_block(members: sp.csc_array, scratch: Scratch, kept: Kept) -> Kept:
     return _keep(scratch, united)
 
 
-def _count_block(name: str, tables: dict[str, Any], kept: Kept) -> list[np.ndarray]:
-    return [column.to_numpy() for column in query(name, kgram_index=_table(kept), **tables).columns]
+def _columns(table: pa.Table) -> list[np.ndarray]:
+    return [column.to_numpy() for column in table.columns]
+
+
+def _count_block(kept: Kept) -> list[np.ndarray]:
+    return _columns(query("kgrams/class_counts", kgram_index=_table(kept)))
+
+
+def _overlap_block(offers: pa.Table, size: int, item: tuple[Kept, int, int]) -> list[np.ndarray]:
+    kept, start, stop = item
+    offers, rows, used = offers[start:stop], _table(kept), np.zeros(size, np.bool_)
+    used[offers["member"].to_numpy()] = used[offers["newcomer"].to_numpy()] = True
+    return _columns(
+        query("msg/overlap", kgram_index=rows.filter(used[rows["kgram"].to_numpy()]), offers=offers)
+    )
 
 
 def _read_bits(kept: Kept, scratch: Scratch) -> np.ndarray:
@@ -158,16 +173,31 @@ class Index:
     def _each(self, task: Callable[[Kept], Any], label: str) -> Iterable[Any]:
         return run(task, [block.read() for block in self.blocks], label)
 
-    def count(self, name: str, size: int, **tables: Any) -> np.ndarray:
-        """Add up over the blocks a query that gives distinct (item, label, n). Returns items x classes."""
+    def _added(self, size: int, parts: Iterable[list[np.ndarray]]) -> np.ndarray:
+        """Items x classes, from parts that each have distinct (item, label, n)."""
         counts = np.zeros((size, len(self.totals)), np.int32)
-        for items, labels, n in self._each(partial(_count_block, name, tables), "Counting by class"):
+        for items, labels, n in parts:
             counts[items, labels] += n
         return counts
 
     def class_counts(self) -> np.ndarray:
         """K-grams x classes: the sequences that hold it."""
-        return self.count("kgrams/class_counts", self.size)
+        return self._added(self.size, self._each(_count_block, "Counting k-grams by class"))
+
+    def overlaps(self, candidates: np.ndarray, members: np.ndarray, newcomers: np.ndarray) -> np.ndarray:
+        """Candidates x classes: the sequences that hold its newcomer and any of its members.
+
+        There is a row for each member, and candidates count up from 0.
+        """
+        size, items = int(candidates.max(initial=0)) + bool(len(candidates)), []
+        for block in self.blocks:
+            kept = block.read()
+            # The query holds about one k-gram's bits for each candidate.
+            step = max(_BATCH_BYTES * self.size // max(kept.read()[2].nbytes, 1), 1)
+            cuts = candidates.searchsorted(np.r_[0:size:step, size].astype(candidates.dtype))
+            items += [(kept, start, stop) for start, stop in pairwise(cuts)]
+        offers = pa.table({"candidate": candidates, "member": members, "newcomer": newcomers})
+        return self._added(size, run(partial(_overlap_block, offers, self.size), items, "Joining k-grams"))
 
     def unions(self, members: sp.csr_array) -> "Index":
         """The index of unions of k-grams. `members` is unions x k-grams."""

@@ -1,17 +1,17 @@
-"""MSG's features as masks: features x positions, a bit for each allowed letter, and 0 as padding."""
+"""MSG's features as masks: features x positions, a bit for each allowed letter, and zeros before a short one."""
 
 import numpy as np
 import scipy.sparse as sp
 
-from featstore.generate.patterns import Patterns
+from featstore.generate.patterns import Patterns, symbol
 from featstore.generate.scan import Scan
+from featstore.generate.vocabulary import Vocabulary
 
 MOST_LETTERS = 62
 _COMPLEMENTS = np.array([int(f"{mask:04b}"[::-1], 2) for mask in range(16)], np.uint8)
 
 
 def of_codes(scan: Scan, codes: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """Padded on the left, so that a column is one distance from the last letter."""
     width = scan.lengths.max()
     masks = np.zeros((len(codes), width), np.min_scalar_type((1 << len(scan.groups)) - 1))
     for back in range(width):
@@ -27,13 +27,29 @@ def patterns(scan: Scan, masks: np.ndarray) -> Patterns:
     return Patterns(masks if masks.dtype == np.uint8 else distinct.searchsorted(masks), sets)
 
 
+def _ranks(scan: Scan, masks: np.ndarray) -> np.ndarray:
+    """Rows that sort as the features do: by length, then by name."""
+    spelled = patterns(scan, masks)
+    ranks = np.argsort(np.argsort([symbol(letters) for letters in spelled.sets]))
+    return ranks.astype(np.min_scalar_type(len(ranks) - 1))[spelled.cells]
+
+
 def oriented(scan: Scan, masks: np.ndarray) -> np.ndarray:
     """On both strands, each feature or its reverse complement, whichever comes first by name."""
     if not scan.both_strands:
         return masks
-    spelled = patterns(scan, masks)
-    flipped = (spelled.reverse() < spelled.forward()).to_numpy()
-    return np.where(flipped[:, None], _COMPLEMENTS[masks[:, ::-1]], masks)
+    width = masks.shape[1]
+    mirror = (-1 - np.arange(width) - np.count_nonzero(masks, axis=1)[:, None]) % width
+    reverse = _COMPLEMENTS[np.take_along_axis(masks, mirror, axis=1)]
+    first, second = (_ranks(scan, strand).view(f"S{width}") for strand in (masks, reverse))
+    return np.where(second < first, reverse, masks)
+
+
+def in_order(scan: Scan, masks: np.ndarray) -> np.ndarray:
+    """The rows of the distinct features, by length and then by name."""
+    order = np.lexsort(_ranks(scan, masks).T[::-1])
+    rows = masks.take(order, 0).view(f"V{masks.itemsize * masks.shape[1]}").ravel()
+    return order[np.r_[True, rows[1:] != rows[:-1]][: len(order)]]
 
 
 def variants(scan: Scan, masks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -49,7 +65,7 @@ def spelled_out(scan: Scan, masks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     features, codes = np.arange(len(masks)), np.zeros(len(masks), np.int64)
     for column in masks.T:
         allowed = column[features]
-        codes <<= (allowed > 0) * scan.bits
+        codes <<= scan.bits
         others = allowed & (allowed - 1)  # all but the first letter
         several = np.flatnonzero(others)
         rows, letters = np.nonzero(
@@ -62,8 +78,8 @@ def spelled_out(scan: Scan, masks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return features, scan.keys(shapes[features], codes)
 
 
-def membership(features: np.ndarray, kgrams: np.ndarray, shape: tuple[int, int]) -> sp.csr_array:
-    """Features x k-grams, leaving out the k-grams numbered -1."""
-    known = kgrams >= 0
-    cells = features[known].astype(np.int32), kgrams[known].astype(np.int32)
-    return sp.csr_array((np.ones(len(cells[0]), np.bool_), cells), shape)
+def membership(vocabulary: Vocabulary, features: np.ndarray, keys: np.ndarray, size: int) -> sp.csr_array:
+    """`size` features x the vocabulary's k-grams. Overwrites `keys`."""
+    known = vocabulary.find(keys) >= 0
+    cells = features[known].astype(np.int32), keys[known].astype(np.int32)
+    return sp.csr_array((np.ones(len(cells[0]), np.bool_), cells), (size, len(vocabulary)))

@@ -1,7 +1,7 @@
 """Mutated Subsequence Generation (Wan, Ruiz and Beck 2014)."""
 
 from copy import copy
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -14,13 +14,20 @@ from featstore.core.presence import Presence
 from featstore.generate import inputs, masks
 from featstore.generate.base import PatternGenerator
 from featstore.generate.index import Index
-from featstore.generate.joins import Joins, gini
+from featstore.generate.joins import Joins, Unions, class_counts, gini
 from featstore.generate.kgrams import KGrams, Lengths
 from featstore.generate.patterns import Patterns
 from featstore.generate.scan import Scan, reverse_complement
-from featstore.generate.vocabulary import Vocabulary
+from featstore.generate.vocabulary import Vocabulary, distinct
 
 MOST_MUTATIONS, MOST_SEEDS = 6, 10_000
+
+
+class _Features(NamedTuple):
+    masks: np.ndarray
+    categories: np.ndarray
+    gini: np.ndarray
+    counts: np.ndarray
 
 
 class MSG(PatternGenerator):
@@ -91,26 +98,20 @@ class MSG(PatternGenerator):
             raise FeatstoreError(f"MSG takes at most {masks.MOST_LETTERS} letters. Group some with reduce.")
         index, numbers, counts = kgrams._count_kgrams(sequences, labels)
 
-        found = self._join_kgrams(scan, index, kgrams.keys_, numbers, counts)
+        rounds = [self._join_kgrams(scan, index, kgrams.keys_, numbers, counts)]
         for varying in range(1, self.mutations):
-            best = found.filter(np.sum(np.bitwise_count(found["masks"].to_numpy()) > 1, axis=1) == varying)
-            seeds = best.sort("gini", maintain_order=True).head(self.seeds)["masks"].to_numpy()
-            found = _distinct(scan, found.vstack(self._join_variants(vocabulary, index, seeds)))
+            rounds.append(self._join_variants(vocabulary, index, self._seeds(rounds[-1], varying)))
+        found = _distinct(scan, rounds) if len(rounds) > 1 else rounds[0]
 
         self.classes_, self.alphabet_ = classes, kgrams.alphabet_
-        self.masks_, self.category_, self.gini_ = (found[c].to_numpy() for c in ("masks", "category", "gini"))
-        features, keys = masks.spelled_out(scan, self.masks_)
+        self.masks_, self.category_, self.gini_ = found.masks, found.categories, found.gini
+        features, keys = masks.spelled_out(scan, found.masks)
         # With several mutations, a feature also allows k-grams that no training sequence holds.
-        kgrams.keys_ = np.unique(keys)
-        known = Vocabulary(scan, kgrams.keys_)
+        kgrams.keys_ = distinct(scan, [keys])
         self.kgrams_ = kgrams
-        self.members_ = masks.membership(features, known.find(keys), (len(found), len(known)))
-        chosen = self.masks_
+        self.members_ = masks.membership(Vocabulary(scan, kgrams.keys_), features, keys, len(found.masks))
         return self._presence(
-            sequences,
-            found["counts"].to_numpy(),
-            index,
-            lambda columns: _members(vocabulary, chosen[columns]),
+            sequences, found.counts, index, lambda columns: _members(vocabulary, found.masks[columns])
         )
 
     def transform(self, X: Any) -> sp.csr_array:
@@ -155,11 +156,11 @@ class MSG(PatternGenerator):
         self._kgrams()._validate_params()
 
     def _joins(self, scan: Scan, index: Index, kgrams: pl.DataFrame, counts: np.ndarray) -> Joins:
-        return Joins.among(index, kgrams, counts, self.separation, scan.bits, len(scan.groups))
+        return Joins(index, kgrams, counts, self.separation, scan.bits, len(scan.groups))
 
     def _join_kgrams(
         self, scan: Scan, index: Index, keys: np.ndarray, numbers: np.ndarray, counts: np.ndarray
-    ) -> pl.DataFrame:
+    ) -> _Features:
         """The paper's features: the unions, and the k-grams that took part in none."""
         shapes, _, codes = scan.split(keys)
         rows = np.arange(len(keys))
@@ -171,15 +172,15 @@ class MSG(PatternGenerator):
         joins = self._joins(scan, index, kgrams, counts[rows])
         unions, joined = joins.unions()
         plain = masks.of_codes(scan, codes, lengths)
-        used = np.zeros(len(keys), np.bool_)
-        used[rows[joined]] = True
-        alone = np.flatnonzero(~used)
-        left = _features(plain[alone], joins.kgrams[alone], index)
-        return _distinct(
-            scan, left.vstack(_mutated(plain, -1 - unions["position"].to_numpy(), unions, joins))
-        )
+        alone = np.flatnonzero(np.bincount(rows[joined], minlength=len(keys)) == 0)
+        unjoined = _features(joins, plain[alone], alone, joins.scores[alone])
+        return _distinct(scan, [unjoined, _mutated(joins, unions, plain, -1 - unions.positions)])
 
-    def _join_variants(self, vocabulary: Vocabulary, index: Index, seeds: np.ndarray) -> pl.DataFrame:
+    def _seeds(self, features: _Features, varying: int) -> np.ndarray:
+        rows = np.flatnonzero(np.count_nonzero(np.bitwise_count(features.masks) > 1, axis=1) == varying)
+        return features.masks[rows[np.argsort(features.gini[rows], kind="stable")[: self.seeds]]]
+
+    def _join_variants(self, vocabulary: Vocabulary, index: Index, seeds: np.ndarray) -> _Features:
         """The same joins, where a seed's variants at one position stand for a family of one-letter k-grams."""
         scan = vocabulary.scan
         varied, positions = masks.variants(scan, seeds)
@@ -192,7 +193,7 @@ class MSG(PatternGenerator):
         )
         joins = self._joins(scan, index, kgrams, counts[rows])
         unions, _ = joins.unions()
-        return _mutated(varied[rows], positions[rows][unions["first"].to_numpy()], unions, joins)
+        return _distinct(scan, [_mutated(joins, unions, varied[rows], positions[rows][unions.first])])
 
     def _patterns(self) -> Patterns:
         return masks.patterns(self.kgrams_._scan(), self.masks_)
@@ -207,31 +208,26 @@ class MSG(PatternGenerator):
 
 
 def _members(vocabulary: Vocabulary, patterns: np.ndarray) -> sp.csr_array:
-    features, keys = masks.spelled_out(vocabulary.scan, patterns)
-    return masks.membership(features, vocabulary.find(keys), (len(patterns), len(vocabulary)))
+    return masks.membership(vocabulary, *masks.spelled_out(vocabulary.scan, patterns), len(patterns))
 
 
-def _features(patterns: np.ndarray, scores: pl.DataFrame, index: Index) -> pl.DataFrame:
-    return scores.select("counts", "category", gini=gini(index.totals), masks=pl.Series(patterns))
+def _features(joins: Joins, patterns: np.ndarray, kgrams: np.ndarray, scores: np.ndarray) -> _Features:
+    """`kgrams` has one of each feature's k-grams."""
+    return _Features(
+        patterns, joins.categories[kgrams], gini(scores, joins.index.totals.sum()), class_counts(scores)
+    )
 
 
-def _mutated(plain: np.ndarray, positions: np.ndarray, unions: pl.DataFrame, joins: Joins) -> pl.DataFrame:
-    """Each union as its first member's masks, with its letters at that position."""
-    patterns = plain[unions["first"].to_numpy()]
-    patterns[np.arange(len(unions)), positions] = unions["letters"].to_numpy()
-    scores = unions.with_columns(joins.kgrams["category"].gather(unions["first"]))
-    return _features(patterns, scores, joins.index)
+def _mutated(joins: Joins, unions: Unions, plain: np.ndarray, positions: np.ndarray) -> _Features:
+    """Each union as its first k-gram's masks, with its letters at that position."""
+    patterns = plain.take(unions.first, 0)
+    patterns[np.arange(len(patterns)), positions] = unions.letters
+    return _features(joins, patterns, unions.first, unions.scores)
 
 
-def _distinct(scan: Scan, features: pl.DataFrame) -> pl.DataFrame:
+def _distinct(scan: Scan, parts: list[_Features]) -> _Features:
     """Each feature once, ordered by length and then by name."""
-    patterns = masks.oriented(scan, features["masks"].to_numpy())
-    order = pl.DataFrame(
-        {"length": np.count_nonzero(patterns, axis=1), "name": masks.patterns(scan, patterns).forward()}
-    )
-    rows = (
-        order.with_row_index()
-        .sort("length", "name")
-        .filter(pl.col("name").ne_missing(pl.col("name").shift()))
-    )
-    return features.with_columns(masks=pl.Series(patterns))[rows["index"]]
+    patterns, *scores = map(np.concatenate, zip(*parts, strict=True))
+    patterns = masks.oriented(scan, patterns)
+    order = masks.in_order(scan, patterns)
+    return _Features(*(column.take(order, 0) for column in (patterns, *scores)))

@@ -15,7 +15,7 @@ _COMPLEMENT = str.maketrans("ACGT", "TGCA")
 _BATCH = 1 << 18  # patterns spelled at once
 
 
-def _symbol(letters: str) -> str:
+def symbol(letters: str) -> str:
     if letters == ANY:
         return "."
     text = re.escape("".join(sorted(letters)))
@@ -24,7 +24,7 @@ def _symbol(letters: str) -> str:
 
 def _spelled(cells: np.ndarray, sets: Sequence[str]) -> pl.Series:
     """Symbols laid end to end are already the names' text, so no Python string is made."""
-    symbols, names = pa.array(map(_symbol, sets), pa.large_string()), [pl.Series([], dtype=pl.String)]
+    symbols, names = pa.array(map(symbol, sets), pa.large_string()), [pl.Series([], dtype=pl.String)]
     for start in range(0, len(cells), _BATCH):
         text, offsets = buffers(symbols.take(cells[start : start + _BATCH].ravel()))
         ends = offsets[:: cells.shape[1]].copy()

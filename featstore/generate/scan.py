@@ -46,6 +46,16 @@ def _pack(
             packed[i], room[i], rows[i] = word, valid, row
 
 
+@kernel
+def _locate(offsets: np.ndarray, origins: np.ndarray, size: int, last: int, places: np.ndarray) -> None:
+    """Count along each sequence, which spares a division for each letter."""
+    for row in range(len(origins)):
+        place, step = divmod(-origins[row], size)
+        for i in range(offsets[row], offsets[row + 1]):
+            places[np.uint64(i)] = min(max(place, 0), last)
+            place, step = (place + 1, 0) if step + 1 == size else (place, step + 1)
+
+
 @register_jitable
 def reverse_complement(code: Any, width: Any) -> Any:
     """Of `width` bits of packed bases: numbers in a kernel, or arrays outside."""
@@ -67,7 +77,7 @@ def _keys(
         shape, out = shapes[s], keys[s]
         length, width, first, mirror = shape[0], shape[1], shape[2], shape[3]
         for i in range(len(out)):
-            out[i] = packed[i] >> (KEY_BITS - shape[5])
+            out[i] = np.uint64(packed[i]) >> np.uint64(KEY_BITS - shape[5])
         for run in range(6, len(shape), 2):
             later, size = packed[shape[run] :], shape[run + 1]
             for i in range(len(later) if size else 0):
@@ -167,10 +177,10 @@ class Scan:
         """Each letter's place, from 0."""
         if not self.bin:
             return offsets[:0]
-        sizes = np.diff(offsets)
-        origins = offsets[:-1] + sizes * ANCHORS[self.anchor] // 2 + self.places.start * self.bin
-        places = (np.arange(offsets[-1]) - origins.repeat(sizes)) // self.bin
-        return places.clip(0, len(self.places) - 1, out=places)
+        origins = np.diff(offsets) * ANCHORS[self.anchor] // 2 + self.places.start * self.bin
+        places = np.empty(offsets[-1], np.int64)
+        _locate(offsets, origins, self.bin, len(self.places) - 1, places)
+        return places
 
     def keys(self, shapes: np.ndarray, codes: np.ndarray) -> np.ndarray:
         """The keys of packed k-grams that have neither gaps nor a place."""

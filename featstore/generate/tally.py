@@ -60,7 +60,8 @@ def _block_rows(vocabulary: Vocabulary, value: str, block: Block[pa.LargeStringA
     for windows in vocabulary.windows(block.read(), most_rows=1 << (32 - bits)):
         cells = np.empty(windows.keys.size, np.uint32)
         cells = cells[: _cells(windows.keys, windows.rows, bits, cells)]
-        cells.sort()
+        if (cells[1:] < cells[:-1]).any():  # Positions come in order.
+            cells.sort()
         stops = np.zeros(len(cells) + 1, np.int32)
         cells = cells[: _runs(cells, stops)]
         starts = cells.searchsorted(np.arange(windows.count, dtype=np.uint32) << bits)

@@ -19,9 +19,13 @@ _MOST_FLAGS = 1 << 25  # Up to here, a flag for every possible key is cheaper th
 
 
 @kernel
-def _flag(keys: np.ndarray, flags: np.ndarray) -> None:
+def _flag(keys: np.ndarray, flags: np.ndarray) -> int:
+    """Returns how many flags are new."""
+    new = 0
     for key in keys:
+        new += not flags[np.uint64(key)]
         flags[np.uint64(key)] = True
+    return new
 
 
 def _merged(parts: list[np.ndarray], none: int) -> np.ndarray:
@@ -36,12 +40,17 @@ def _merged(parts: list[np.ndarray], none: int) -> np.ndarray:
     return keys
 
 
-def _distinct(parts: Iterable[np.ndarray], none: int) -> np.ndarray:
-    """The sorted keys below `none`, in memory that follows how many are distinct."""
+def distinct(scan: Scan, parts: Iterable[np.ndarray]) -> np.ndarray:
+    """The sorted keys among these, in memory that follows how many are distinct."""
+    none = scan.none
     if none <= _MOST_FLAGS:
         flags = np.zeros(none + 1, np.bool_)
+        flags[none] = True
+        unseen = len(scan.places) * sum(len(scan.groups) ** shape.count("x") for shape in scan.shapes)
         for keys in parts:
-            _flag(keys, flags)
+            unseen -= _flag(keys, flags)
+            if not unseen:  # Short k-grams all turn up early.
+                break
         return np.flatnonzero(flags[:none])
     held, size = [np.empty(0, np.int64)], 0
     for keys in parts:
@@ -53,12 +62,12 @@ def _distinct(parts: Iterable[np.ndarray], none: int) -> np.ndarray:
 
 
 def _in_block(scan: Scan, block: Block[pa.LargeStringArray]) -> np.ndarray:
-    return _distinct((windows.keys.ravel() for windows in scan.windows(block.read())), scan.none)
+    return distinct(scan, (windows.keys.ravel() for windows in scan.windows(block.read())))
 
 
 def occurring(scan: Scan, sequences: Sequences) -> np.ndarray:
     """The sorted keys of all valid windows."""
-    return _distinct(run(partial(_in_block, scan), sequences.blocks, "Finding k-grams"), scan.none)
+    return distinct(scan, run(partial(_in_block, scan), sequences.blocks, "Finding k-grams"))
 
 
 @kernel

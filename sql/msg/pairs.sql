@@ -3,15 +3,17 @@
 --
 -- kgrams(number, family, length, category, code): `code` packs the letters, $bits for each.
 --     Only k-grams of one family, such as those of one length, are comparable.
--- $position: counted from the last letter, which is 0.
+-- $positions: counted from the last letter, which is 0.
 -- Gives at most $most rows of (first, second, position).
 WITH masked AS (
-    SELECT number, family, category, code, code & ~(((1::BIGINT << $bits) - 1) << ($bits * $position)) AS rest
-    FROM kgrams
-    WHERE length > $position
+    SELECT
+        number, family, category, position, code,
+        code & ~(((1::BIGINT << $bits) - 1) << ($bits * position)) AS rest
+    FROM kgrams, unnest($positions) AS positions(position)
+    WHERE position < length
 )
-SELECT a.number AS first, b.number AS second, $position::TINYINT AS position
+SELECT a.number AS first, b.number AS second, position::TINYINT AS position
 FROM masked AS a
-JOIN masked AS b USING (family, category, rest)
+JOIN masked AS b USING (family, category, position, rest)
 WHERE a.code < b.code
 LIMIT $most

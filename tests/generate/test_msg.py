@@ -80,7 +80,10 @@ def check_against_naive(alphabet, letters, sequences, labels, options):
             for name, found in expected.items()
             if reverse[name] not in used
         }
-    assume(expected)
+    if not expected:
+        with pytest.raises(FeatstoreError, match="Lower"):
+            MSG(alphabet=alphabet, **options).fit(sequences, labels)
+        return
     fitted = MSG(alphabet=alphabet, **options).fit(sequences, labels)
     described, columns = fitted.describe(), fitted.transform(sequences).toarray().T
     assert sorted(described["feature"]) == sorted(expected)
