@@ -1,0 +1,191 @@
+"""The default features of sequences: a few dozen named columns, most of them the score of a whole block."""
+
+from contextlib import suppress
+from functools import partial
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+from sklearn.utils._param_validation import Interval
+from sklearn.utils.validation import check_is_fitted
+
+from featstore.core import alphabets
+from featstore.core.blocks import Block
+from featstore.core.errors import FeatstoreError, some
+from featstore.core.execute import locally, run
+from featstore.core.folds import stratified
+from featstore.core.sequences import Sequences, as_sequences, buffers, in_memory
+from featstore.generate import inputs
+from featstore.generate.base import SequenceGenerator
+from featstore.generate.blocks import Blocks
+from featstore.generate.kgrams import KGrams
+from featstore.generate.matrices import MATCHES, MOST_MATRICES, WeightMatrices
+from featstore.generate.sample import evenly, subset
+
+_MOST_LETTERS = 10_000_000  # that blocks and matrices learn from; a block takes up to 150 bytes a letter
+_FOLDS = 5
+_HEAVIEST = 25  # k-grams that `describe` lists for a block
+
+
+class SequenceProfile(SequenceGenerator):
+    """Block scores, weight matrix scores and composition, as the input of any classifier.
+
+    A block is a family of k-grams, or a set of weight matrices, that is reduced to one score for each class
+    (with two classes, one in all). `fit_transform` scores each sequence without its own fold's labels, so it
+    differs from `fit` and then `transform`, and is what a classifier should learn from.
+
+    Parameters
+    ----------
+    matrices : the most weight matrices that get a column of their own.
+    alphabet : `dna`, `protein` or any letters. By default the training sequences decide.
+    random_state : seeds the folds and the order of learning.
+
+    Attributes
+    ----------
+    stranded_ : whether a k-gram and its reverse complement are kept apart. Always true but for DNA.
+    located_ : whether the places of k-grams improved the out-of-fold scores.
+    """
+
+    from_labels = True
+    _parameter_constraints: ClassVar[dict] = {
+        "matrices": [Interval(Integral, 0, MOST_MATRICES, closed="both")],
+        "alphabet": [str, None],
+        "random_state": [Interval(Integral, 0, None, closed="left")],
+    }
+
+    def __init__(self, matrices: int = 8, *, alphabet: str | None = None, random_state: int = 0) -> None:
+        self.matrices = matrices
+        self.alphabet = alphabet
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        self._learn(inputs.training(X), y, groups)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None, groups: Any = None) -> np.ndarray:
+        """Out-of-fold values. The sequences of a group share a fold."""
+        sequences = inputs.training(X)
+        rows, learnt = self._learn(sequences, y, groups)
+        values = np.empty((len(sequences), learnt.shape[1]), np.float32)
+        values[rows] = learnt
+        rest = np.setdiff1d(np.arange(len(sequences)), rows, assume_unique=True)
+        if len(rest):
+            values[rest] = self.transform(subset(sequences, rest))
+        return values
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Sequences x columns."""
+        check_is_fitted(self)
+        sequences = inputs.like_training(as_sequences(X), self.alphabet_, self.resemblance_)
+        parts = run(partial(SequenceProfile._values, self), sequences.blocks, "Scoring sequences")
+        return np.concatenate([np.empty((0, len(self.ranks_)), np.float32), *parts])
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        check_is_fitted(self)
+        blocks = [name + suffix for name in self.blocks_ for suffix in self._suffixes()]
+        shares = [f"share of {name}" for name in self.composition_.get_feature_names_out()]
+        return np.array([*blocks, *self.motifs(), *shares, *["length"] * self.unequal_], object)
+
+    def describe(self) -> pl.DataFrame:
+        """A row for each column, with its `kind`: `block`, `matrix`, `composition` or `length`.
+
+        `rank` orders the columns by how well each alone separates the training classes. A block lists its
+        heaviest `kgrams` and their `weights`; a positive weight speaks for the class in `category`.
+        """
+        names = self.get_feature_names_out()
+        rows: list[tuple] = [
+            ("block", category, *block.heaviest(output, _HEAVIEST))
+            for block in self.blocks_.values()
+            for output, category in enumerate(self._categories())
+        ]
+        if self.matrices_ is not None:
+            rows += [("matrix", category, None, None) for category in self.matrices_.describe()["category"]]
+        rows += [("composition", None, None, None)] * (len(names) - len(rows) - self.unequal_)
+        rows += [("length", None, None, None)] * self.unequal_
+        category = pl.Series(self.classes_).dtype
+        schema = {"kind": pl.String, "category": category, "kgrams": pl.List(str), "weights": pl.List(float)}
+        table = pl.DataFrame(rows, schema, orient="row")
+        return pl.DataFrame({"feature": names.tolist(), "rank": self.ranks_}).hstack(table)
+
+    def motifs(self) -> dict[str, np.ndarray]:
+        """The weight matrices, best first, as width x letters probabilities."""
+        check_is_fitted(self)
+        return {} if self.matrices_ is None else self.matrices_.motifs()
+
+    def matches(self, sequence: str) -> pl.DataFrame:
+        """Where the weight matrices match, and the heaviest k-grams of the blocks, as `block: k-gram`."""
+        check_is_fitted(self)
+        found = [] if self.matrices_ is None else [self.matrices_.matches(sequence)]
+        for name, block in self.blocks_.items():
+            if hasattr(block, "matches"):
+                hits = block.matches(sequence, _HEAVIEST)
+                found.append(hits.with_columns(feature=f"{name}: " + pl.col("feature")))
+        table = pl.concat([pl.DataFrame(schema=MATCHES), *found], how="vertical_relaxed")
+        return table.sort("start", maintain_order=True)
+
+    def _categories(self) -> list[Any]:
+        """The classes that a block has a score for."""
+        return self.classes_[len(self.classes_) == 2 :].tolist()
+
+    def _suffixes(self) -> list[str]:
+        return [""] if len(self.classes_) == 2 else [f" for {category}" for category in self.classes_]
+
+    def _learn(self, sequences: Sequences, y: Any, groups: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the rows that were learnt from, and their out-of-fold values."""
+        self._validate_params()
+        self.classes_, labels = inputs.classes(y, len(sequences))
+        if len(self.classes_) < 2:
+            raise FeatstoreError(f"A profile needs two classes, but the only label is {some(self.classes_)}.")
+        self.alphabet_ = alphabets.named(
+            self.alphabet or sequences.alphabet or inputs.survey(sequences)[0]
+        ).name
+        self.resemblance_ = inputs.resemblance(sequences)
+        rows = evenly(sequences, labels, _MOST_LETTERS, self.random_state, groups)
+        array, labels = subset(sequences, rows).to_arrow(), labels[rows]
+        sample, lengths = in_memory(array, self.alphabet_), np.diff(buffers(array)[1])
+        splits = stratified(
+            labels, None if groups is None else np.asarray(groups)[rows], _FOLDS, self.random_state
+        )
+        members = self.classes_[labels, None] == self._categories()
+        self.unequal_ = bool(np.ptp(lengths))
+        with locally():
+            blocks = Blocks(sample, members, splits, self.random_state)
+            self.stranded_, self.located_ = blocks.choose(lengths)
+            self.blocks_ = blocks.fitted
+            scores = list(blocks.scores.values())
+            self.matrices_: WeightMatrices | None = None
+            if self.matrices:
+                grown = WeightMatrices(
+                    self.matrices, both_strands=not self.stranded_, random_state=self.random_state
+                )
+                with suppress(FeatstoreError):  # No sequence is as long as a seed.
+                    if grown.fit(sample, self.classes_[labels]).significant_:
+                        self.matrices_ = grown.keep(grown.columns_[::2])
+                        scores.append(grown.held_out_scores(array, self.classes_[labels], splits))
+            longest = 2 if len(alphabets.named(self.alphabet_).letters) < 7 else 1
+            self.composition_ = KGrams((1, longest), value="frequency", both_strands=not self.stranded_).fit(
+                sample
+            )
+            values = np.hstack([*scores, *self._makeup(array)], dtype=np.float32)
+        self.ranks_ = np.argsort(np.argsort(-_separation(values, labels), kind="stable")) + 1
+        return rows, values
+
+    def _makeup(self, array: pa.LargeStringArray) -> list[np.ndarray]:
+        lengths = np.diff(buffers(array)[1])[:, None]
+        return [self.composition_.transform(array).toarray(), *[lengths] * self.unequal_]
+
+    def _values(self, block: Block[pa.LargeStringArray]) -> np.ndarray:
+        array = block.read()
+        steps = [*self.blocks_.values(), *[self.matrices_] * (self.matrices_ is not None)]
+        return np.hstack([*(step.transform(array) for step in steps), *self._makeup(array)], dtype=np.float32)
+
+
+def _separation(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """The share of each column's variance that lies between the classes."""
+    centred = values - values.mean(axis=0, dtype=float)
+    between = sum(
+        (labels == label).sum() * centred[labels == label].mean(axis=0) ** 2 for label in set(labels)
+    )
+    return between / np.maximum((centred**2).sum(axis=0), 1e-12)
