@@ -178,6 +178,7 @@ def evaluate(
     positive: str | None = None,
     permutations: int = 0,
     tune: Flag = False,
+    near_copies: bool = True,
     name: str | None = None,
     steps: Steps = NO_STEPS,
     format: Format = "table",
@@ -205,12 +206,14 @@ def evaluate(
         How many label shuffles to base a p-value on.
     tune
         Score the grid as one model that picks its recipe by inner cross-validation.
+    near_copies
+        Keep sequences that share a long stretch in one fold. Identical ones always are.
     name
         To store the result under. By default SOURCE_evaluation.
     """
     evaluation = place.open().evaluate(
         source, **asdict(steps), cv=folds(cv), repeats=repeats, seed=seed, groups=groups, test=test,
-        positive=positive, permutations=permutations, tune=tune, name=name,
+        positive=positive, permutations=permutations, tune=tune, near_copies=near_copies, name=name,
     )  # fmt: skip
     print_evaluation(evaluation, format)
     if hasattr(evaluation, "ref"):

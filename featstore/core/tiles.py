@@ -67,6 +67,11 @@ class Tile:
     def __len__(self) -> int:
         return self.samples if self.kept is None else int(self.kept.sum())
 
+    def where(self, mask: np.ndarray) -> "Tile":
+        kept = np.ones(self.samples, bool) if self.kept is None else self.kept.copy()
+        kept[kept] = mask
+        return replace(self, kept=kept)
+
     def read(self, start: int, stop: int, dtype: np.dtype) -> Values:
         """Features `start` to `stop`, which must lie on the row groups' cuts."""
         with opened(self.path) as file:
@@ -121,7 +126,7 @@ class TiledMatrix(Matrix):
     def where(self, mask: np.ndarray) -> "TiledMatrix":
         """The samples under `mask`, still unread."""
         parts = zip(self.tiles, self.row_blocks(), strict=True)
-        tiles = tuple(replace(tile, kept=mask[b.span]) for tile, b in parts if mask[b.span].any())
+        tiles = tuple(tile.where(mask[b.span]) for tile, b in parts if mask[b.span].any())
         return replace(self, tiles=tiles, cells=int(self.cells * mask.mean()))
 
     def row_blocks(self) -> list[Block[Values]]:

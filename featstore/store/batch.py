@@ -141,7 +141,8 @@ def _reason(catalogue: Catalogue, entry: Entry, stamp: str, due: set[str]) -> st
 def bring_up_to_date(store: "Store", path: Path, dry_run: bool) -> list[dict[str, Any]]:
     entries, catalogue = read_spec(path), store.catalogue
     kinds = {entry.name: entry.kind for entry in entries}
-    hashes, reasons = {}, {}
+    hashes = {}
+    reasons: dict[str, str] = {}
     with chdir(path.absolute().parent):
         for entry in entries:
             _check_names(catalogue, entry, kinds)

@@ -33,6 +33,11 @@ def _listing(folder: Path) -> list[str]:
         return []
 
 
+def own_files(folder: Path) -> list[str]:
+    """Entries that a writer named. A store may share its folder with others' files, as in `--store .`."""
+    return [name for name in _listing(folder) if re.fullmatch(r"[0-9a-f]{32}(\.lock|\.json)?", name)]
+
+
 class Catalogue:
     def __init__(self, root: Path, stamp: str | None = None) -> None:
         self.root = root
@@ -44,10 +49,9 @@ class Catalogue:
     def pending_removals(self) -> dict[Path, list[str]]:
         """Removals that are committed but whose files may still be there."""
         records = {}
-        for name in _listing(self.removals):
+        for name in own_files(self.removals):
             with suppress(FileNotFoundError):  # Finished meanwhile, so the tombstones are in place.
-                if name.endswith(".json") and not name.startswith("."):
-                    records[self.removals / name] = json.loads((self.removals / name).read_bytes())
+                records[self.removals / name] = json.loads((self.removals / name).read_bytes())
         return records
 
     def used_numbers(self, name: str) -> list[int]:

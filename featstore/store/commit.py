@@ -17,7 +17,7 @@ from filelock import FileLock, Timeout
 from featstore import __version__
 from featstore.core.errors import FeatstoreError
 from featstore.core.execute import using
-from featstore.store.catalogue import REF, REMOVED, Catalogue, check_name
+from featstore.store.catalogue import REF, REMOVED, Catalogue, check_name, own_files
 from featstore.store.manifest import FORMAT, MANIFEST, Version, file_hash, json_hash
 
 Files = dict[str, dict[str, Any]]  # a manifest's entries: name to size and checksum
@@ -85,7 +85,8 @@ def _finish_removals(catalogue: Catalogue) -> None:
 def _clear_leftovers(catalogue: Catalogue) -> None:
     """A writer holds its lock for as long as it lives, so a lock that can be taken marks a dead one."""
     _finish_removals(catalogue)
-    for lock in catalogue.work.glob("*.lock"):
+    for name in {name.removesuffix(".lock") for name in own_files(catalogue.work)}:
+        lock = catalogue.work / f"{name}.lock"
         with suppress(Timeout, PermissionError), FileLock(lock, blocking=False):
             shutil.rmtree(lock.with_suffix(""), ignore_errors=True)
             lock.unlink(missing_ok=True)

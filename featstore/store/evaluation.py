@@ -2,6 +2,7 @@
 
 import os
 from functools import cached_property, partial
+from inspect import signature
 from typing import Any
 
 import polars as pl
@@ -11,7 +12,7 @@ from featstore.core import parquet
 from featstore.core.errors import log
 from featstore.core.matrix import HeldMatrix
 from featstore.recipes import Recipe
-from featstore.store.commit import drafting, publish, scratch_folder
+from featstore.store.commit import Files, drafting, publish, scratch_folder
 from featstore.store.dataset import Dataset
 from featstore.store.incoming import aligner
 from featstore.store.item import Item
@@ -63,7 +64,7 @@ class Evaluation(Item):
 
 def _test_data(training: Training, test: Dataset, recipes: list[Recipe]) -> tuple[Any, pl.DataFrame]:
     trained = training.dataset
-    scale = magnitudes(training.X) if trained.is_matrix else {}
+    scale = magnitudes(training.X)
     align = aligner(trained, test, scale, [recipes[0].prepare])
     X = HeldMatrix(align(test.matrix().load()), trained.feature_names) if test.is_matrix else test.data
     return X, test.samples
@@ -100,7 +101,8 @@ def evaluate(
         with scratch_folder(store.catalogue):
             return score()
     with drafting(store.catalogue, name, "evaluation") as draft:
-        result, files = score(), {}
+        result = score()
+        files: Files = {}
         for stem in TABLES:
             table = getattr(result, stem).to_arrow(compat_level=pl.CompatLevel.oldest())
             files |= draft.add(f"{stem}.parquet", partial(parquet.write, table=table))
@@ -117,7 +119,8 @@ def evaluate(
             **{key: result.settings[key] for key in ("protocol", "positive", "seed")},
         }
         request = {"from": source.given, **source.options(recipes), "groups": groups, "test": test}
-        request |= {key: value for key, value in protocol.items() if value and (key, value) != ("repeats", 1)}
+        defaults = signature(scoring.evaluate).parameters
+        request |= {key: value for key, value in protocol.items() if value != defaults[key].default}
         inputs = source.inputs | tested
         stored = publish(
             store.catalogue,

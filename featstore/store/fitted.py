@@ -13,7 +13,7 @@ from featstore.core.errors import FeatstoreError, log
 from featstore.store.columns import ROW, by_class, distinct
 from featstore.store.commit import Draft, Files
 from featstore.store.dataset import Dataset
-from featstore.store.item import Item, counted
+from featstore.store.item import Item
 from featstore.store.scale import magnitudes
 from featstore.store.training import Training
 
@@ -104,7 +104,7 @@ def sql_names(names: np.ndarray) -> list[str]:
     return distinct(names.tolist(), [ROW, "id", "label"], str.lower)
 
 
-def _described(features: "FittedFeatures", training: Training, classes: list[str]) -> pa.Table:
+def _described(features: "FittedFeatures", training: Training) -> pa.Table:
     """The rows of `meta.features`: what the steps know of each feature, then the genes' annotations."""
     table = features.describe().with_row_index("position").cast({"position": pl.Int64})
     table = table.with_columns(column_name=pl.Series(sql_names(features.names), dtype=pl.String))
@@ -122,7 +122,9 @@ def _described(features: "FittedFeatures", training: Training, classes: list[str
         compat_level=pl.CompatLevel.oldest()
     )
     for name in {"class_counts", "class_means"} & set(arrow.column_names):
-        arrow = arrow.set_column(arrow.column_names.index(name), name, by_class(arrow[name], classes))
+        arrow = arrow.set_column(
+            arrow.column_names.index(name), name, by_class(arrow[name], [*training.classes])
+        )
     return arrow
 
 
@@ -132,23 +134,23 @@ def record(
     """Write what a fit leaves behind. Returns the files, and the details for the manifest."""
     from featstore.store.saving import save
 
-    dataset = training.dataset
-    classes = {} if training.y is None else counted(training.y)
-    files = draft.add(
-        "features.parquet", partial(parquet.write, table=_described(features, training, [*classes]))
-    )
-    seen = dataset.columns("id").with_row_index("row").filter(training.mask).select("id", "row")
+    files = draft.add("features.parquet", partial(parquet.write, table=_described(features, training)))
+    seen = training.dataset.columns("id").with_row_index("row").filter(training.mask).select("id", "row")
     files |= draft.add("training.parquet", partial(parquet.write, table=seen.to_arrow()))
     features.training = features.description = None
     files |= draft.add("fitted.skops", partial(save, fitted=fitted))
-    return files, {
-        "dataset": dataset.ref,
-        "features": len(features.names),
-        "classes": classes,
+    return files, fit_details(len(features.names), recipe, training)
+
+
+def fit_details(width: int, recipe: "Recipe", training: Training) -> dict[str, Any]:
+    return {
+        "dataset": training.dataset.ref,
+        "features": width,
+        "classes": training.classes,
         "fitted_samples": len(training),
         "steps": recipe.labels,
         "recipe": recipe.to_json(),
-        "scale": magnitudes(training.X) if dataset.is_matrix else None,
+        "scale": magnitudes(training.X),
     }
 
 

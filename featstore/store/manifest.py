@@ -80,7 +80,7 @@ class Version:
     def files(self, stem: str) -> list[Path]:
         """The listed files of one series, such as `samples`, in order.
 
-        Small ones are checked whole. Large ones are checked for size here, and by page when Python reads them.
+        Small ones are checked whole. Large ones are checked for size, and by page when Python reads them.
         """
         names = sorted(name for name in self.manifest["files"] if name.startswith((f"{stem}-", f"{stem}.")))
         for name in names:

@@ -2,7 +2,7 @@
 
 import re
 from functools import partial
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 import polars as pl
@@ -13,11 +13,16 @@ from featstore.core import alphabets
 from featstore.core.errors import log
 from featstore.evaluate import BestOf
 from featstore.recipes import FittedModel, Recipe, fit_model
-from featstore.store.commit import drafting, publish
-from featstore.store.fitted import Fitted, record
+from featstore.recipes.calls import native_threads
+from featstore.recipes.predictor import FittedClassifier
+from featstore.store.commit import Draft, Files, drafting, publish
+from featstore.store.fitted import Fitted, fit_details, record
 from featstore.store.incoming import applied
+from featstore.store.item import Item
 from featstore.store.manifest import Version
+from featstore.store.saving import save
 from featstore.store.source import Source
+from featstore.store.table import Table
 from featstore.store.training import Training
 
 
@@ -73,12 +78,32 @@ def _fit(recipes: list[Recipe], training: Training, seed: int) -> tuple[Recipe, 
     return recipe, fit_model(recipe, training.X, training.y, groups, describe=True)
 
 
+def _reuses(table: Item, training: Training, steps: dict[str, Any]) -> TypeGuard[Table]:
+    """Whether fitting the recipe on `training` would only make this table's features again."""
+    added = any(steps[role] for role in ("features", "prepare", "select"))
+    same = isinstance(table, Table) and np.array_equal(table.training.mask, training.mask)
+    return same and not added
+
+
+def _on_table(draft: Draft, table: Table, recipe: Recipe, training: Training) -> tuple[Files, dict[str, Any]]:
+    assert training.y is not None
+    values = table.matrix(names=False).where(training.mask).load()
+    with native_threads():
+        classifier = FittedClassifier(recipe, values, training.y, training.inner_groups())
+    files = draft.share(table.stored, "features", "training")
+    files |= draft.add("fitted.skops", partial(save, fitted=FittedModel(table.fitted, classifier)))
+    return files, fit_details(len(table.feature_names), recipe, training)
+
+
 def train(source: Source, name: str, steps: dict[str, Any], fit_on: str | None, seed: int) -> Version:
     recipes, training = source.recipes(steps, seed), source.training(fit_on)
     catalogue = source.dataset.store.catalogue
     with drafting(catalogue, name, "model") as draft:
-        recipe, model = _fit(recipes, training, seed)
-        files, details = record(draft, model, model.features, recipe, training)
+        if len(recipes) == 1 and _reuses(source.item, training, steps):
+            files, details = _on_table(draft, source.item, recipes[0], training)
+        else:
+            recipe, model = _fit(recipes, training, seed)
+            files, details = record(draft, model, model.features, recipe, training)
         details |= {
             "samples": len(training),
             "positive": source.dataset.details["positive"],

@@ -9,6 +9,7 @@ from featstore.core.errors import FeatstoreError
 from featstore.core.execute import run
 from featstore.core.matrix import Matrix, Values
 from featstore.core.scale import LARGEST_LOG
+from featstore.core.sequences import Sequences
 
 
 def _levels(values: Values) -> tuple[np.ndarray, np.ndarray]:
@@ -25,8 +26,10 @@ def _levels(values: Values) -> tuple[np.ndarray, np.ndarray]:
     return largest, (largest <= LARGEST_LOG) & by_sample(cells != np.floor(cells))
 
 
-def magnitudes(X: Matrix) -> dict[str, float]:
-    """The training samples' scale, as `check_scale` needs it."""
+def magnitudes(X: Matrix | Sequences) -> dict[str, float]:
+    """The training samples' scale, as `check_scale` needs it. Sequences have none."""
+    if isinstance(X, Sequences):
+        return {}
     levels = run(lambda block: _levels(block.read()), X.row_blocks())
     largest, logged = map(np.concatenate, zip(*levels, strict=True))
     low, middle, high = np.quantile(largest[largest > 0] if largest.any() else [0], [0, 0.5, 1]).tolist()

@@ -30,6 +30,7 @@ _SECTIONS: dict[str, dict[str, Any]] = {
         "positive": str,
         "permutations": Count,
         "tune": bool,
+        "near_copies": bool,
     },
     "models": {**_FITTED, "model": Steps, "fit_on": str},
 }

@@ -128,6 +128,7 @@ class Store:
         positive: str | None = None,
         permutations: int = 0,
         tune: bool = False,
+        near_copies: bool = True,
         name: str | None = None,
     ) -> Any:
         """Score every combination of the steps on shared folds, fitting all of them inside each fold.
@@ -141,12 +142,10 @@ class Store:
         start = Source(_ref(source), self._get(source, "dataset", "table", "model"))
         steps = {"features": features, "prepare": prepare, "select": select, "model": model}
         name = name or f"{start.item.name[:89]}_evaluation"
-        protocol = {"cv": cv, "repeats": repeats, "seed": seed, "positive": positive}
+        folds = {"cv": cv, "repeats": repeats, "seed": seed, "near_copies": near_copies}
+        protocol = {**folds, "positive": positive, "permutations": permutations, "tune": tune}
         with self.working():
-            tested = None if test is None else _ref(test)
-            return evaluate(
-                start, name, steps, groups, tested, **protocol, permutations=permutations, tune=tune
-            )
+            return evaluate(start, name, steps, groups, None if test is None else _ref(test), **protocol)
 
     def train(
         self,

@@ -55,6 +55,10 @@ class Training:
     def y(self) -> np.ndarray | None:
         return self.dataset.labels[self.mask] if self.labelled else None
 
+    @cached_property
+    def classes(self) -> dict[str, int]:
+        return {} if self.y is None else counted(self.y)
+
     @property
     def samples(self) -> pl.DataFrame:
         return self.dataset.samples.filter(self.mask)

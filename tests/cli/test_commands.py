@@ -108,7 +108,7 @@ def test_text_stays_text(cli):
 )
 def test_quick_commands_import_no_heavy_library(promoters, words):
     heavy = "{'sklearn', 'numba', 'polars', 'pyarrow', 'pydantic', 'numpy', 'pandas', 'distributed'}"
-    script = f"import sys; from featstore.cli import main; code = main(); assert not {heavy} & set(sys.modules); exit(code)"
+    script = f"import sys, featstore.cli; exit(featstore.cli.main() or {heavy} & set(sys.modules) or 0)"
     done = subprocess.run(
         [sys.executable, "-c", script, *words], cwd=promoters.path.parent, capture_output=True, text=True
     )

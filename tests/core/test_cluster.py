@@ -4,6 +4,7 @@ import os
 import signal
 from functools import partial
 
+import dask
 import pytest
 from distributed import Client, LocalCluster
 
@@ -73,7 +74,8 @@ def test_a_worker_killed_in_mid_run_changes_nothing(client, promoters, tmp_path,
 
 
 def test_a_lost_scheduler_gives_a_clear_error_and_an_unchanged_store(promoters):
-    with cluster(n_workers=1, processes=False, protocol="tcp") as running:
+    impatient = dask.config.set({"distributed.comm.timeouts.connect": "1s"})
+    with impatient, cluster(n_workers=1, processes=False, protocol="tcp") as running:
         client = Client(running.scheduler_address, set_as_default=False, timeout=1)
         running.sync(running.scheduler.close)
         with pytest.raises(fs.FeatstoreError, match="scheduler was lost"):

@@ -32,6 +32,8 @@ def test_every_way_of_reading_gives_what_was_written(sizes, width, filled, dtype
     assert np.array_equal(dense(matrix.take(columns)), whole[:, columns])
     assert np.array_equal(dense(matrix.where(mask).load()), whole[mask])
     assert np.array_equal(dense(matrix.where(mask).take(columns)), whole[mask][:, columns])
+    first = np.arange(mask.sum()) % 2 == 0
+    assert np.array_equal(dense(matrix.where(mask).where(first).load()), whole[mask][first])
 
 
 def test_loading_past_the_memory_limit_is_refused():

@@ -71,10 +71,10 @@ def test_a_refused_write_leaves_the_old_state(original, tmp_path, what):
 def test_clearing_leftovers_spares_a_live_writer(store):
     with workspace(store.catalogue) as live:
         (live / "part").touch()
-        (dead := live.with_name("dead")).mkdir()
-        dead.with_suffix(".lock").touch()
+        (dead := live.with_name("0" * 32)).mkdir()
+        (strangers := live.with_name("3f")).mkdir()  # Nextflow has a work/ too.
         store.load("d", ["ACGT"])
-        assert (live / "part").exists()
+        assert (live / "part").exists() and strangers.exists()
         assert not dead.exists()
 
 
