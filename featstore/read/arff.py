@@ -13,6 +13,7 @@ _WORD = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[^\s,{}'"][^\s,{}]*"""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_WORD})\s*(\{{.*\}}|[a-z]+).*", re.IGNORECASE)
 _CELL = re.compile(r"""\s*('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[^,'"][^,]*|)\s*,""")
 _PAIR = re.compile(rf"\s*([0-9]{{1,9}})\s+({_WORD})\s*,")
+_NOT_PLAIN = re.compile(r"""['"?\s]""")
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 
 
@@ -20,7 +21,12 @@ _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 class _Attribute:
     name: str
     kind: str  # "number", "nominal" or "text"
-    zero: str  # what a sparse row means by leaving it out
+    values: tuple[str, ...] = ()  # that a nominal attribute may take
+
+    @property
+    def zero(self) -> str:
+        """What a sparse row means by leaving it out."""
+        return self.values[0] if self.values else "0" if self.kind == "number" else ""
 
 
 def _unquoted(word: str) -> str:
@@ -55,12 +61,12 @@ def _attributes(source: Source) -> tuple[list[_Attribute], int]:
         match = _ATTRIBUTE.fullmatch(line)
         kind = match[2].lower() if match else ""
         if match and kind.startswith("{"):
-            first = next(_matches(source, number, _CELL, match[2][1:-1]))[1]
-            found.append(_Attribute(_unquoted(match[1]), "nominal", _unquoted(first)))
+            values = tuple(_unquoted(cell[1]) for cell in _matches(source, number, _CELL, match[2][1:-1]))
+            found.append(_Attribute(_unquoted(match[1]), "nominal", values))
         elif match and kind in ("numeric", "real", "integer"):
-            found.append(_Attribute(_unquoted(match[1]), "number", "0"))
+            found.append(_Attribute(_unquoted(match[1]), "number"))
         elif match and kind in ("string", "date"):
-            found.append(_Attribute(_unquoted(match[1]), "text", ""))
+            found.append(_Attribute(_unquoted(match[1]), "text"))
         else:
             raise source.error(
                 f"expected a numeric, nominal, string or date @attribute, but found {line[:60]!r}.",
@@ -71,6 +77,7 @@ def _attributes(source: Source) -> tuple[list[_Attribute], int]:
 
 def _records(source: Source, attributes: list[_Attribute], start: int) -> records.Records:
     zeros = [attribute.zero for attribute in attributes]
+    nominal = {column: {"", *each.values} for column, each in enumerate(attributes) if each.values}
     for number, line in dropwhile(lambda numbered: numbered[0] <= start, _lines(source)):
         if line[0] == "{" and line[-1] == "}":
             cells = zeros.copy()
@@ -78,10 +85,16 @@ def _records(source: Source, attributes: list[_Attribute], start: int) -> record
                 if int(pair[1]) >= len(cells):
                     raise source.error(f"there is no attribute {pair[1]}.", f"line {number}")
                 cells[int(pair[1])] = _unquoted(pair[2])
-        elif re.search("['\"?]", line):
-            cells = [_unquoted(match[1]) for match in _matches(source, number, _CELL, line)]
         else:
-            cells = line.split("," if "," in line else None)
+            row = line if "," in line or len(zeros) == 1 else ",".join(re.findall(_WORD, line))
+            # Most rows are plain numbers up to the class, and those need no search.
+            plain = row.rfind(",", 0, found.start() if (found := _NOT_PLAIN.search(row)) else None) + 1
+            rest = _matches(source, number, _CELL, row[plain:])
+            cells = row[:plain].split(",")[:-1] + [_unquoted(match[1]) for match in rest]
+        for column, values in nominal.items() if len(cells) == len(zeros) else ():
+            if cells[column] not in values:
+                name = attributes[column].name
+                raise source.error(f"{cells[column]!r} is no declared value of {name!r}.", f"line {number}")
         yield number, records.GAP.join(cells)
 
 
@@ -95,7 +108,7 @@ def read(source: Source) -> Table:
     text = frozenset(
         column
         for column, attribute in enumerate(attributes)
-        if attribute.kind == "text" or not re.fullmatch(r"-?[\d.]+", attribute.zero)
+        if attribute.kind == "text" or not all(re.fullmatch(r"-?[\d.]+", value) for value in attribute.values)
     )
     return records.table(
         source,

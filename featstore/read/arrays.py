@@ -60,7 +60,9 @@ def read(source: Source, ids: Any, feature_names: Any) -> Measurements | Callabl
             if not len(data):
                 raise source.error("there are no samples.")
             first = next(iter(data))
-            if hasattr(first, "seq") or np.ndim(first) == 0 or isinstance(first[0], str):
+            if not isinstance(first, list | tuple | np.ndarray) or all(
+                isinstance(cell, str) for cell in first
+            ):
                 return _sequences(source, data, ids)
             data = np.ma.filled(data.astype(float), np.nan) if np.ma.is_masked(data) else np.asarray(data)
             data = data.astype(float) if data.dtype == object else data

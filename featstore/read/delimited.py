@@ -45,6 +45,7 @@ def _separator(lines: list[str]) -> str:
 
 def _is_header(row: Row, below: list[Row]) -> bool:
     """Whether `row` names the columns, and is not itself data."""
+    below = [other for other in below if other != row]
     columns = list(zip(row[:_WIDEST], zip(*below, strict=False), strict=False))
     fresh = [cell for cell, under in columns if cell and cell not in under]
     if not row[0] or any(word.fullmatch(cell) for word in _SPECIAL for cell in fresh):
@@ -64,6 +65,12 @@ def _is_header(row: Row, below: list[Row]) -> bool:
     return not numeric and len(fresh) == len(columns)
 
 
+def _outranks(row: Row, cells: int) -> bool:
+    """Whether `row` is plainly the header, so that a row of so many `cells` above it is not."""
+    starts = bool(names.ID.fullmatch(row[0]) or names.SEQUENCE.fullmatch(row[0]))
+    return starts and sum(map(bool, row)) > cells and not any(map(_NUMBER.fullmatch, row))
+
+
 def _start(rows: list[Row], width: int) -> int:
     """The first row that is no title or comment."""
     filled = max(sum(map(bool, row)) for row in rows[len(rows) // 2 :])
@@ -75,7 +82,7 @@ def _start(rows: list[Row], width: int) -> int:
             above_header = any(word.fullmatch(cell) for word in _SPECIAL for cell in rows[place + 1] if cell)
             fits = not row[0] or not (" " in row[0] or above_header)
         else:
-            fits = len(row) >= width - 1 and 2 * cells > filled
+            fits = len(row) >= width - 1 and 2 * cells > filled and not _outranks(rows[place + 1], cells)
         if fits:
             return place
     return len(rows) - 1

@@ -1,5 +1,7 @@
 """Excel workbooks, through fastexcel. A sheet is then read like any text table."""
 
+from functools import partial
+
 import fastexcel
 import polars as pl
 
@@ -8,23 +10,22 @@ from featstore.read import delimited, records
 from featstore.read.sources import Source
 from featstore.read.table import Table
 
+_ERRORS = {"NA": "#N/A", "Div0": "#DIV/0!"}
+
 
 def _cells(workbook: fastexcel.ExcelReader, sheet: str) -> pl.DataFrame:
     """A sheet as text. fastexcel rounds the numbers that it turns to text, so they are read twice."""
-    text, numbers = (
-        workbook.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=kind).to_polars()
-        for kind in ("string", "float")
-    )
-    return pl.DataFrame(
-        [
-            number.cast(pl.String).zip_with(_rounded(cells, number), cells).alias(cells.name)
-            for cells, number in zip(text, numbers, strict=True)
-        ]
-    )
-
-
-def _rounded(cells: pl.Series, numbers: pl.Series) -> pl.Series:
-    return (cells.cast(pl.Float64, strict=False) != numbers).fill_null(False)
+    load = partial(workbook.load_sheet, sheet, header_row=None, skip_rows=0)
+    batch, failures = load(dtypes="string").to_arrow_with_errors()
+    columns = []
+    for cells, numbers in zip(pl.DataFrame(batch), load(dtypes="float").to_polars(), strict=True):
+        rounded = (cells.cast(pl.Float64, strict=False) != numbers).fill_null(False)
+        columns.append(numbers.cast(pl.String).zip_with(rounded, cells).alias(cells.name))
+    for failure in failures.errors if failures else ():  # They would pass for empty cells.
+        row, column = failure.offset_position
+        kind = failure.detail.rpartition("(")[2].rstrip(")'")
+        columns[column][row] = _ERRORS.get(kind, f"#{kind.upper()}!")
+    return pl.DataFrame(columns)
 
 
 def read(source: Source) -> Table:

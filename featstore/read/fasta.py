@@ -96,7 +96,7 @@ def described(source: Source, pieces: Iterator[tuple[pl.Series, pa.LargeStringAr
         fields = {key: _field(headers, key) for key in keys}
         fields = {key: values for key, values in fields.items() if values.null_count() < len(values)}
         taken = f"(?:{'|'.join(keys)})=(?:{_VALUE})"
-        bare = headers.str.replace(f"[,;|]?{_BEFORE}{taken}.*|\\s.*", "")
+        bare = headers.str.extract(r"^\S*", 0).str.replace(f"{_BEFORE}{taken}.*", "")
         ids = bare.replace("", None)
         if "id" in fields and ids.null_count() == len(ids):
             ids = fields.pop("id")
@@ -110,4 +110,6 @@ def described(source: Source, pieces: Iterator[tuple[pl.Series, pa.LargeStringAr
 def _field(headers: pl.Series, key: str) -> pl.Series:
     if key == "OS":
         return as_text(headers.str.extract(f" OS=({_SPECIES})").str.replace(" [A-Z]{2}=$", ""))
-    return as_text(headers.str.extract(f"{_BEFORE}{key}=({_VALUE})").str.strip_chars('"'))
+    # A whole match is found three times as fast as a group.
+    found = headers.str.extract(f"{_BEFORE}{key}=(?:{_VALUE})", 0)
+    return as_text(found.str.splitn("=", 2).struct[1].str.strip_chars('"'))

@@ -126,6 +126,13 @@ def label_rows(table: Table, ids: pl.Series) -> list[int]:
     return (wanted | names.among(ids, names.LABEL)).arg_true().to_list()
 
 
+def _has_row_numbers(table: Table) -> bool:
+    """R and pandas write them in a nameless first column, though the real ids follow."""
+    if table.header[0] or not _counts_rows(table, 0):
+        return False
+    return table.source.data is not None or table.head.text(0)[0] in ("0", "1")
+
+
 def _id_column(table: Table, text: set[int], labels: list[int], known: Collection[str]) -> int | None:
     """The column that names the rows: the one asked for, else the one with known names, else a likely one."""
     if table.source.options.id_column:
@@ -143,9 +150,7 @@ def _id_column(table: Table, text: set[int], labels: list[int], known: Collectio
         and table.variety(column) > 0
         and (names.ID.fullmatch(name) or (column in leading and table.variety(column) > 0.5))
     ]
-    # R and pandas write row numbers in a nameless first column, before the real ids.
-    counted = not table.header[0] and not table.census[1][:, 0].any()
-    return min(likely, key=lambda column: (column == 0 and counted, column), default=None)
+    return likely[1] if len(likely) > 1 and _has_row_numbers(table) else next(iter(likely), None)
 
 
 def _label_columns(table: Table) -> list[int]:
@@ -182,8 +187,8 @@ def _beside_genes(table: Table, text: set[int], known: Known) -> set[int]:
     about = set(table.matching(names.ABOUT_SAMPLES))
     if _best_column(table, [0], known.samples)[1]:
         about.add(0)
-    elif 0 not in text or names.LABEL.fullmatch(table.header[0]):
-        about.update([column for column in table.matching(names.ID) if _counts_rows(table, column)][:1])
+    if 0 not in text | about or names.LABEL.fullmatch(table.header[0]) or _has_row_numbers(table):
+        about.update([c for c in table.matching(names.ID) if table.header[c] and _counts_rows(table, c)][:1])
     return text | {column for column in about if table.header[column] not in known.features}
 
 

@@ -18,7 +18,7 @@ from featstore.read.parts import Measurements, counted, distinct, named
 from featstore.read.samples import SampleTable
 from featstore.read.sources import Source
 
-BATCH_CELLS = 25_000_000
+BATCH_CELLS = 10_000_000  # few enough that one batch is written while the next is made
 _BYTES_A_CELL = 64  # what a batch may cost, with the copies made on its way into a store
 MOST_FEATURES = 5_000_000
 

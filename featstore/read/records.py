@@ -12,8 +12,6 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from featstore.read import numbers
 from featstore.read.parts import as_text
@@ -65,7 +63,7 @@ class TextRows(Rows):
     def cells(self) -> pl.Series:
         """Row after row. Not a `cached_property`, which before Python 3.12 lets one thread in at a time."""
         if self._cells is None:
-            self._cells = pl.Series(pc.split_pattern(pa.array(self.records, pa.large_string()), GAP).values)
+            self._cells = pl.Series(self.records, dtype=pl.String).str.split(GAP).explode()
         return self._cells
 
     def __len__(self) -> int:

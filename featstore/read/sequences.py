@@ -120,25 +120,25 @@ class SequenceStream:
                 if self.background:
                     frame = self._as_positives(frame, "shuffled" if self.groups else "background")
                 table = self._table(source, frame, sequences)
-                if self.groups:
-                    yield from self._with_shuffles(source, table, self.groups)
-                else:
-                    yield table
+                yield self._with_shuffles(source, table, self.groups) if self.groups else table
         if self.negatives:
             columns = pl.DataFrame({"id": self.negatives.ids, **self.negatives.columns})
             frame = frame.clear(len(columns)).with_columns(*columns, label=pl.lit("background"))
             yield self._table(source, frame, self._checked(source, self.negatives.sequences, frame["id"]))
 
-    def _with_shuffles(self, source: Source, real: pa.Table, pair: str) -> Iterator[pa.Table]:
+    def _with_shuffles(self, source: Source, real: pa.Table, pair: str) -> pa.Table:
+        """Each sequence, followed by its shuffle. The column `pair` holds the real one's id for both."""
         from featstore.read.background import shuffled
 
-        sequences = real["sequence"].combine_chunks()
-        frame = pl.DataFrame(real.drop_columns("sequence")).with_columns(pl.col("id").alias(pair))
-        yield frame.to_arrow().append_column("sequence", sequences)
-        before = (self.samples.classes.total() - len(frame)) // 2
+        real = real.add_column(real.num_columns - 1, pair, real["id"])
+        before = (self.samples.classes.total() - len(real)) // 2
+        shuffles = shuffled(real["sequence"].combine_chunks(), self.options.seed, before)
+        frame = pl.DataFrame(real.drop_columns("sequence"))
         frame = frame.with_columns(pl.col("id") + "_shuffled", label=pl.lit("shuffled"))
-        shuffles = self._checked(source, shuffled(sequences, self.options.seed, before), frame["id"])
-        yield self._table(source, frame, shuffles)
+        both = pa.concat_tables(
+            [real, self._table(source, frame, self._checked(source, shuffles, frame["id"]))]
+        )
+        return both.take(np.arange(len(both)).reshape(2, -1).T.ravel())
 
     def batches(self) -> Iterator[tuple[pa.Table]]:
         """Blocks that depend on the sequences alone, not on how the files wrap or divide them."""

@@ -150,6 +150,8 @@ def _path(given: Any) -> Path | None:
 
 def source(given: Any, options: Options, label: str | None = None, name: str = "The data") -> Source:
     """A file, a folder, `-` for standard input, or an object that messages will call `name`."""
+    if given is None:
+        raise FeatstoreError("Expected a file or data, but got None.")
     if not isinstance(given, str | os.PathLike):
         return Source(name, options, data=given, label=label)
     path = _path(given)
