@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -56,7 +57,7 @@ class Moments:
         """The sample variance in each class; 0 with fewer than two values."""
         return self.squares / np.maximum(self.count - 1, 1)
 
-    @property
+    @cached_property
     def overall_mean(self) -> np.ndarray:
         """Each column's mean. It is exact for a constant column."""
         anchor = np.where(self.count > 0, self.mean, -np.inf).max(axis=1)
@@ -65,7 +66,7 @@ class Moments:
             (self.count * (self.mean - anchor[:, None])).sum(axis=1), self.count.sum(axis=1)
         )
 
-    @property
+    @cached_property
     def offsets(self) -> np.ndarray:
         """Each class's summed deviations from the overall mean."""
         return self.count * (self.mean - self.overall_mean[:, None])

@@ -1,7 +1,8 @@
 """Hall's correlation-based feature selection, with a bi-directional best-first search."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import lru_cache
+from itertools import count
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from featstore.core.errors import FeatstoreError
 from featstore.core.matrix import Matrix
 from featstore.core.presence import Presence
+from featstore.core.progress import track
 from featstore.select.base import Selector
 from featstore.select.redundancy import MutualInformation
 from featstore.select.survey import survey
@@ -19,6 +21,7 @@ _OPEN = 5  # subsets waiting to be expanded
 _STALE = 5  # expansions in a row that may find nothing better
 _BETTER = 1e-5  # what an addition must gain
 _INDEPENDENT = 1e-6  # Weka reads a lower uncertainty between two columns as 1
+_REMEMBERED = 1 << 23  # uncertainties that are kept, to spare a second pass
 
 # The symmetric uncertainty between one column and some others.
 Uncertainty = Callable[[int, np.ndarray], np.ndarray]
@@ -29,75 +32,86 @@ def _on_grid(values: np.ndarray) -> np.ndarray:
     return np.rint(values * 2.0**36) / 2.0**36
 
 
+def _toggled(members: np.ndarray, column: int) -> np.ndarray:
+    return members[members != column] if column in members else np.sort(np.append(members, column))
+
+
 class _Subset(NamedTuple):
-    members: np.ndarray  # a mask
+    members: np.ndarray  # sorted
     relevance: float  # summed uncertainty with the class
     redundancy: float  # summed over its pairs
     overlap: np.ndarray  # each column's summed uncertainty with the other members
 
+    def merits(self, relevance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """After adding each column (minus infinity for a member), and after deleting each member."""
+        spread = len(self.members) + 2 * self.redundancy
+        added = (self.relevance + relevance) / np.sqrt(spread + 1 + 2 * self.overlap)
+        added[self.members] = -np.inf
+        remaining = np.maximum(spread - 1 - 2 * self.overlap[self.members], 1)
+        return added, (self.relevance - relevance[self.members]) / np.sqrt(remaining)
 
-def _best_first(relevance: np.ndarray, uncertainty: Uncertainty) -> tuple[np.ndarray, float]:
-    """The best subset found, as a mask, and its merit. Among equals, the earlier column wins."""
-    everything = np.arange(len(relevance))
-
-    @cache
-    def row(column: int) -> np.ndarray:
-        return np.where(everything == column, 0, uncertainty(column, everything))
-
-    def toggled(subset: _Subset, column: int) -> _Subset:
-        members = subset.members ^ (everything == column)
-        sign = 1 if members[column] else -1
+    def toggled(self, column: int, relevance: float, row: np.ndarray) -> "_Subset":
+        sign = -1 if column in self.members else 1
         return _Subset(
-            members,
-            subset.relevance + sign * relevance[column],
-            subset.redundancy + sign * subset.overlap[column],
-            subset.overlap + sign * row(column),
+            _toggled(self.members, column),
+            self.relevance + sign * relevance,
+            self.redundancy + sign * self.overlap[column],
+            self.overlap + sign * row,
         )
 
-    subset = _Subset(np.zeros(len(relevance), bool), 0.0, 0.0, np.zeros(len(relevance)))
+
+def _best_first(relevance: np.ndarray, uncertainty: Uncertainty) -> tuple[np.ndarray, float]:
+    """The best subset found, and its merit. Among equals, the earlier column wins."""
+    everything = np.arange(len(relevance))
+
+    @lru_cache(max(1, _REMEMBERED // len(relevance)))
+    def row(column: int) -> np.ndarray:
+        values = uncertainty(column, everything)
+        values[column] = 0
+        return values
+
+    subset = _Subset(everything[:0], 0.0, 0.0, np.zeros(len(relevance)))
     best, best_merit, best_size, stale = subset.members, 0.0, 0, 0
     # An open subset is its parent and a column to toggle, so that only the expanded ones cost a pass.
     waiting: list[tuple[float, _Subset, int]] = []
-    while True:
-        size = int(np.count_nonzero(subset.members))
-        moves = np.argsort(subset.members, kind="stable")  # additions, then deletions
-        additions, signs = len(moves) - size, np.where(subset.members[moves], -1, 1)
-        spread = size + signs + 2 * (subset.redundancy + signs * subset.overlap[moves])
-        merits = (subset.relevance + signs * relevance[moves]) / np.sqrt(np.maximum(spread, 1))
+    for _ in track(count(), "Searching subsets"):
+        size, winner = len(subset.members), None
+        added, deleted = subset.merits(relevance)
+        leaders = np.maximum.accumulate(added)
+        while (column := leaders.searchsorted(best_merit + _BETTER, "right")) < len(added):
+            winner, best_merit, best_size = column, added[column], size + 1
+        for at in np.flatnonzero(deleted >= best_merit):
+            if deleted[at] > best_merit or (deleted[at] == best_merit and size - 1 < best_size):
+                winner, best_merit, best_size = subset.members[at], deleted[at], size - 1
+        if winner is not None:
+            best, stale = _toggled(subset.members, winner), 0
+        elif (stale := stale + 1) == _STALE:
+            break
 
-        winner = None
-        records = merits[:additions] == np.maximum.accumulate(merits[:additions])
-        for move in np.flatnonzero(records & (merits[:additions] > best_merit)):
-            if merits[move] - best_merit > _BETTER:
-                winner, best_merit, best_size = move, merits[move], size + 1
-        for move in additions + np.flatnonzero(merits[additions:] >= best_merit):
-            if merits[move] > best_merit or (merits[move] == best_merit and size - 1 < best_size):
-                winner, best_merit, best_size = move, merits[move], size - 1
-        if winner is None:
-            stale += 1
-        else:
-            best, stale = subset.members ^ (everything == moves[winner]), 0
-        if stale == _STALE:
-            return best, float(best_merit)
-
-        top = np.flatnonzero(merits >= np.sort(merits)[-_OPEN:][0])
-        waiting += [(merits[move], subset, moves[move]) for move in top]
-        (_, parent, column), *waiting = sorted(waiting, key=lambda entry: -entry[0])[:_OPEN]
-        subset = toggled(parent, column)
+        merits = np.append(added, deleted)
+        for _ in range(min(_OPEN, len(added))):
+            move = int(merits.argmax())
+            waiting.append(
+                (merits[move], subset, move if move < len(added) else subset.members[move - len(added)])
+            )
+            merits[move] = -np.inf
+        (_, parent, move), *waiting = sorted(waiting, key=lambda entry: -entry[0])[:_OPEN]
+        subset = parent.toggled(move, relevance[move], row(move))
+    return best, float(best_merit)
 
 
 def _locally_predictive(members: np.ndarray, relevance: np.ndarray, uncertainty: Uncertainty) -> list[int]:
     """The members, and by falling relevance each other column that is nearer the class than to any chosen."""
-    chosen = np.flatnonzero(members).tolist()
+    chosen = members.tolist()
     order = np.argsort(-relevance, kind="stable")
-    rest = order[~members[order]]
-    compared = 0
-    while len(rest):
+    rest = order[~np.isin(order, members)]
+    for compared in track(count(), "Adding locally predictive features"):
+        if not len(rest):
+            break
         if compared == len(chosen):
             chosen.append(rest[0])
             rest = rest[1:]
         rest = rest[uncertainty(chosen[compared], rest) <= relevance[rest]]
-        compared += 1
     return chosen
 
 

@@ -1,4 +1,8 @@
-"""Fayyad and Irani's discretisation by minimum description length, as Weka's selectors use it."""
+"""Fayyad and Irani's discretisation by minimum description length, as Weka's selectors use it.
+
+Each value carries its class in its last bits, so a column needs a plain sort, three times quicker than an
+argsort. Values that differ only in those bits (one bit of 53, for two classes) count as equal.
+"""
 
 from dataclasses import dataclass
 
@@ -65,115 +69,136 @@ def _pays(sides: np.ndarray, gaps: int, logs: np.ndarray) -> bool:
     return gain > _EQUAL and gain * n > np.log2(gaps) + codes - (k * entropy - side_entropies)
 
 
-@kernel
+@kernel(inline="always")
 def _best_cut(
-    values: np.ndarray, labels: np.ndarray, weights: np.ndarray, sides: np.ndarray, logs: np.ndarray
+    values: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    first: int,
+    last: int,
+    sides: np.ndarray,
+    logs: np.ndarray,
 ) -> int:
-    """How many of these sorted entries lie below the accepted cut, or 0 if there is none."""
-    sides[:] = 0
+    """The first sorted entry above the accepted cut, or 0 if there is none.
+
+    Their class counts come in `sides[1]`, and are left split between `sides[0]` and `sides[1]`.
+    """
     n = 0
-    for i in range(len(values)):
-        sides[1, labels[i]] += weights[i]
-        n += weights[i]
-    below, gaps, best, least, cells = 0, 0, 0, np.inf, 0.0
-    for i in range(len(values) - 1):
+    for c in range(sides.shape[1]):
+        sides[0, c] = 0
+        n += sides[1, c]
+    below, gaps, best, least, cells = 0, 0, first, np.inf, 0.0
+    # Unsigned indices spare a test for wrapping around, in the package's hottest loop.
+    for i in range(np.uint32(first), np.uint32(last - 1)):
         c, weight = labels[i], weights[i]
         low, high = sides[0, c], sides[1, c]
-        # Unsigned indices spare a test for wrapping around, in the package's hottest loop.
         cells += (logs[np.uint64(low + weight)] - logs[np.uint64(low)]) + (
             logs[np.uint64(high - weight)] - logs[np.uint64(high)]
         )
         sides[0, c], sides[1, c] = low + weight, high - weight
         below += weight
-        if values[i] < values[i + 1]:
+        if values[i] < values[np.uint32(i + 1)]:
             gaps += 1
             entropy = logs[np.uint64(below)] + logs[np.uint64(n - below)] - cells
             if entropy < least:
-                best, least = i + 1, entropy - _EQUAL * n
-    for i in range(best, len(values) - 1):
+                best, least = np.int64(i) + 1, entropy - _EQUAL * n
+    for i in range(np.uint32(best), np.uint32(last - 1)):
         sides[0, labels[i]] -= weights[i]
         sides[1, labels[i]] += weights[i]
-    return best if best > 0 and _pays(sides, gaps, logs) else 0
+    return best if gaps and _pays(sides, gaps, logs) else 0
+
+
+@kernel
+def _midpoint(low: float, high: float, mask: np.uint64) -> float:
+    """A cut between two values, whatever their bits under `mask` were."""
+    low_edge = np.uint64(np.float64(low).view(np.uint64) | mask).view(np.float64)
+    high_edge = np.uint64(np.float64(high).view(np.uint64) | mask).view(np.float64)
+    middle, floor = low / 2 + high / 2, max(low, low_edge)
+    return middle if floor <= middle < min(high, high_edge) else floor
 
 
 @kernel
 def _cut_columns(
-    cells: Cells, order: np.ndarray, classes: np.ndarray, sizes: np.ndarray, logs: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, list[int]]:
-    """Each column's number of cuts, the cuts, and the class counts of the bins.
+    keys: np.ndarray, starts: np.ndarray, mask: np.uint64, sizes: np.ndarray, logs: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each column's number of cuts, the cuts, and the class counts of the bins, from its sorted keys.
 
     A column's zeros, stored or not, are one weighted entry a class, so the cost follows its other values.
     """
-    k, width = len(sizes), len(cells.starts) - 1
-    room = len(classes) + k + 1
-    values, labels, weights = np.empty(room), np.empty(room, np.uint32), np.empty(room, np.int64)
-    ends = np.empty(room, np.int64)
-    sides, counts = np.empty((2, k), np.int64), np.empty(k, np.int64)
-    n_cuts, cuts, found = np.empty(width, np.int64), np.empty(len(order) + width), 0
-    tables = [0][:0]
+    k, width, n = len(sizes), len(starts) - 1, len(logs) - 1
+    values, labels, weights = np.empty(n + k), np.empty(n + k, np.uint64), np.empty(n + k, np.int64)
+    ends, zeros, sides = np.empty(n + k, np.int64), np.empty(k, np.int64), np.empty((2, k), np.int64)
+    n_cuts, cuts, found = np.empty(width, np.int64), np.empty(len(keys)), 0
+    tables = [0][:0]  # An empty list, of a type that Numba can infer.
     for column in range(width):
-        start, stop = cells.starts[column], cells.starts[column + 1]
         for c in range(k):
-            counts[c] = sizes[c]
+            zeros[c] = sides[1, c] = sizes[c]
         # Negative values go before a gap of k entries for the zeros, and positive ones after it.
         negative = size = 0
-        for i in range(start, stop):
-            cell = np.uint64(start + order[i])
-            value, c = cells.values[cell], classes[np.uint32(cells.rows[cell])]
+        for cell in range(np.uint64(starts[column]), np.uint64(starts[column + 1])):
+            value, label = np.uint64(keys[cell] & ~mask).view(np.float64), keys[cell] & mask
             if value != 0:
                 at = np.uint64(size + k * (value > 0))
-                values[at], labels[at], weights[at] = value, c, 1
-                counts[c] -= 1
+                values[at], labels[at], weights[at] = value, label, 1
+                zeros[label] -= 1
                 negative += value < 0
                 size += 1
-        zeros = size < len(classes)
         # Without zeros, the gap's weightless entries repeat a neighbour, so as not to add a distinct value.
-        filler = 0.0 if zeros else values[negative - 1 if negative else k]
+        filler = 0.0 if size < n else values[negative - 1 if negative else k]
         for c in range(k):
-            values[negative + c], labels[negative + c], weights[negative + c] = filler, c, counts[c]
+            values[negative + c], labels[negative + c], weights[negative + c] = filler, c, zeros[c]
 
         # The lower side is split first, so bins are finished in order.
         first, depth, before = 0, 1, found
         ends[0] = size + k
         while depth:
             last = ends[depth - 1]
-            below = _best_cut(values[first:last], labels[first:last], weights[first:last], sides, logs)
-            if below:
-                ends[depth] = first + below
+            if ends[0] != last or first:
+                for c in range(k):
+                    sides[1, c] = 0
+                for i in range(first, last):
+                    sides[1, labels[i]] += weights[i]
+            ends[depth] = _best_cut(values, labels, weights, first, last, sides, logs)
+            if ends[depth]:
                 depth += 1
                 continue
             depth -= 1
             if depth:
-                middle = values[last - 1] / 2 + values[last] / 2
-                cuts[found] = middle if middle < values[last] else values[last - 1]
+                cuts[found] = _midpoint(values[last - 1], values[last], mask)
                 found += 1
             if found > before:
                 for c in range(k):
                     tables.append(sides[0, c] + sides[1, c])
             first = last
         n_cuts[column] = found - before
-    return n_cuts, cuts[:found], tables
+    return n_cuts, cuts[:found], np.array(tables)
 
 
-def _sorted_within_columns(cells: Cells) -> np.ndarray:
+@kernel
+def _tag(bits: np.ndarray, rows: np.ndarray, labels: np.ndarray, mask: np.uint64, keys: np.ndarray) -> None:
+    for i in range(len(keys)):
+        keys[i] = bits[i] & ~mask | labels[np.uint32(rows[i])]
+
+
+def _sort_columns(values: np.ndarray, starts: np.ndarray) -> None:
     """NumPy's vectorised sort is several times quicker than Numba's. It sorts equal lengths at once."""
-    lengths = np.diff(cells.starts)
+    lengths = np.diff(starts)
     if lengths.min() == lengths.max():
-        return cells.values.reshape(len(lengths), lengths[0]).argsort().ravel()
-    order = np.empty(len(cells.values), np.int64)
+        values.reshape(len(lengths), lengths[0]).sort()
+        return
     for length in np.unique(lengths):
-        at = cells.starts[:-1][lengths == length, None] + np.arange(length)
-        order[at] = cells.values[at].argsort()
-    return order
+        at = starts[:-1][lengths == length, None] + np.arange(length)
+        values[at] = np.sort(values[at])
 
 
 def cut_cells(cells: Cells, labels: np.ndarray) -> Bins:
     """Discretise a block with no missing values. `labels` number the classes from 0."""
     sizes = np.bincount(labels)
-    n_cuts, cuts, tables = _cut_columns(
-        cells, _sorted_within_columns(cells), labels.astype(np.uint32), sizes, xlogx(len(labels))
-    )
-    return _bins(n_cuts, cuts.copy(), np.array(tables, np.int64).reshape(-1, len(sizes)))
+    mask, keys = np.uint64(2 ** (len(sizes) - 1).bit_length() - 1), np.empty(len(cells.values), np.uint64)
+    _tag(cells.values.view(np.uint64), cells.rows, labels.astype(np.uint64), mask, keys)
+    _sort_columns(keys.view(np.float64), cells.starts)
+    n_cuts, cuts, tables = _cut_columns(keys, cells.starts, mask, sizes, xlogx(len(labels)))
+    return _bins(n_cuts, cuts.copy(), tables.reshape(-1, len(sizes)))
 
 
 @kernel

@@ -12,7 +12,7 @@ from featstore.core.presence import Presence
 from featstore.select.mdl import bin_cells
 from featstore.select.survey import Survey
 from featstore.select.tables import information, xlogx
-from featstore.select.tiles import RARE, Tiles
+from featstore.select.tiles import RARE, SPARSE_BYTES, Tiles
 
 _AHEAD = 24  # A pass over dense tiles waits on memory, so this many columns cost little more than one.
 
@@ -37,7 +37,7 @@ def _indicators(
     if rare:
         at = np.flatnonzero(bins)
         indicators = np.repeat(above_zero, np.diff(cells.starts))[at] + bins[at] - (bins[at] > 0)
-        return sp.coo_array((np.ones(len(at), np.int32), (cells.rows[at], indicators)), (n, len(cuts)))
+        return sp.coo_array((np.ones(len(at)), (cells.rows[at], indicators)), (n, len(cuts)))
     bits = np.zeros((len(cuts), -(-n // 64)), np.uint64)
     _set_bits(bins, cells.rows, cells.starts, above_zero, bits)
     return bits
@@ -55,10 +55,18 @@ def _pair_information(
     out: np.ndarray,
 ) -> None:
     """Complete each pair's table from its indicators' shared counts: zero's bins come last."""
-    height = len(shared)
+    height, previous = len(shared), (-1, -1)
     for at in range(len(among)):
         first = starts[among[at]]
         width = starts[among[at] + 1] - first
+        if height == 1 and width == 1:  # Rare k-grams come in long runs with one and the same table.
+            counts = ones[first], int(shared[0, first])
+            if counts == previous:
+                out[at] = out[at - 1]
+                continue
+            previous = counts
+        else:
+            previous = (-1, -1)
         corner = len(logs) - 1
         for j in range(width):
             table[height, j] = ones[first + j]
@@ -89,19 +97,19 @@ class MutualInformation:
         cells, ones = len(X) * len(self.ones), int(self.ones.sum())
         rare = ones < RARE * cells
         make = partial(_indicators, bins.cuts, bins.starts, above_zero, rare)
-        size = 16 * ones if rare else cells // 8
+        size = SPARSE_BYTES * ones if rare else cells // 8
         self.tiles = Tiles.of_matrix(X, bins.columns, columns.means, make, bins.starts, size)
 
     def __call__(self, column: int, among: np.ndarray) -> np.ndarray:
         own = np.arange(*self.tiles.starts[column : column + 2])
-        shared = self.tiles.products(own, among).astype(np.int64, copy=False)
+        shared = self.tiles.products(own, among)
         table, out = np.empty((self.side, self.side), np.int64), np.empty(len(among))
         _pair_information(shared, self.ones, self.tiles.starts, column, among, self.logs, table, out)
         return out
 
 
 def _centred(means: np.ndarray, block: Values) -> Values:
-    return block.astype(np.float64) if sp.issparse(block) else block - means
+    return block if sp.issparse(block) else block - means
 
 
 class AbsoluteCorrelation:
@@ -120,7 +128,7 @@ class AbsoluteCorrelation:
             return
         if not X.sparse:
             self.offsets[:] = 0
-        starts, size = np.arange(len(candidates) + 1), X.cells * (24 if X.sparse else 8)
+        starts, size = np.arange(len(candidates) + 1), X.cells * (SPARSE_BYTES if X.sparse else 8)
         self.tiles = Tiles.of_matrix(X, candidates, columns.means, partial(_centred, means), starts, size)
 
     def __call__(self, column: int, promise: np.ndarray) -> np.ndarray:

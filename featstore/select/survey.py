@@ -16,7 +16,7 @@ from featstore.core.presence import Presence
 from featstore.select import mdl
 
 Statistic = Callable[[Moments], np.ndarray]
-_BYTES = 1 << 21  # in a block of an array that is in memory
+_BYTES = 1 << 20  # in a block of an array that is in memory
 _COUNTS = 1 << 17  # class counts in a block of a Presence: its temporary arrays stay in the cache
 
 

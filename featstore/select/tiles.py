@@ -17,11 +17,14 @@ from featstore.core.blocks import Block
 from featstore.core.compiled import kernel
 from featstore.core.execute import run
 from featstore.core.matrix import Matrix, Values
+from featstore.core.moments import Cells, by_column
 from featstore.core.presence import Presence
 from featstore.core.scratch import Kept, Scratch
 from featstore.select.survey import filled, narrowed
 
-RARE = 1 / 64  # Below this share of ones, lists of samples are smaller than bits.
+Tile = np.ndarray | tuple[Cells, Cells]
+SPARSE_BYTES = 24  # for each stored value
+RARE = 1 / (8 * SPARSE_BYTES)  # Below this share of ones, a sparse tile is smaller than bits.
 _TILE_CELLS = 1 << 22  # stored cells that become one tile
 _SMALL = 1 << 25  # bytes of bits that are quicker to pass over as one tile
 
@@ -46,33 +49,37 @@ def _count_shared(
                 out[at, column] = shared
 
 
+@kernel
+def _multiply_sparse(columns: Cells, samples: Cells, probes: np.ndarray, out: np.ndarray) -> None:
+    """For a rare column, SciPy's product spends a hundred times longer on checks than on arithmetic."""
+    for at, probe in enumerate(probes):
+        for cell in range(columns.starts[probe], columns.starts[probe + 1]):
+            value, sample = columns.values[cell], columns.rows[cell]
+            for other in range(samples.starts[sample], samples.starts[sample + 1]):
+                out[at, samples.rows[other]] += value * samples.values[other]
+
+
 def _products(
-    starts: np.ndarray, probes: np.ndarray, among: np.ndarray, read: Callable[[], Values]
+    starts: np.ndarray, probes: np.ndarray, among: np.ndarray, read: Callable[[], Tile]
 ) -> np.ndarray:
     tile = read()
-    if isinstance(tile, tuple):
-        transposed, rows = tile
-        return (transposed[probes] @ rows).toarray()
-    if tile.dtype != np.uint64:
+    if isinstance(tile, np.ndarray) and tile.dtype != np.uint64:
         return tile[:, probes].T @ tile
-    out = np.zeros((len(probes), len(tile)), np.int64)
-    _count_shared(np.ascontiguousarray(tile), starts, probes, among, out)
+    out = np.zeros((len(probes), starts[-1]))
+    if isinstance(tile, tuple):
+        _multiply_sparse(*tile, probes, out)
+    else:
+        _count_shared(np.ascontiguousarray(tile), starts, probes, among, out)
     return out
 
 
-def _read(kept: Kept) -> Values:
+def _read(kept: Kept) -> Tile:
     arrays = kept.read()
-    if len(arrays) == 1:
-        return arrays[0]
-    shape = len(arrays[2]) - 1, len(arrays[5]) - 1
-    return sp.csr_array(arrays[:3], shape), sp.csr_array(arrays[3:], shape[::-1])
+    return arrays[0] if len(arrays) == 1 else (Cells(*arrays[:3]), Cells(*arrays[3:]))
 
 
 def _keep(scratch: Scratch, tile: Values) -> Kept:
-    if not sp.issparse(tile):
-        return scratch.keep(tile)
-    both = tile.tocsc(), tile.tocsr()
-    return scratch.keep(*(array for form in both for array in (form.data, form.indices, form.indptr)))
+    return scratch.keep(*by_column(tile), *by_column(tile.T)) if sp.issparse(tile) else scratch.keep(tile)
 
 
 def _slices(block: Values) -> Iterator[Values]:
@@ -92,7 +99,7 @@ def _tile_block(
 class Tiles:
     """Columns in groups: group `i` is the columns from `starts[i]` to `starts[i + 1]`."""
 
-    def __init__(self, reads: list[Callable[[], Values]], starts: np.ndarray, owner: object = None) -> None:
+    def __init__(self, reads: list[Callable[[], Tile]], starts: np.ndarray, owner: object = None) -> None:
         self.reads, self.starts = reads, starts
         self._owner = owner  # The tiles' files last as long as it does.
 
@@ -103,8 +110,8 @@ class Tiles:
             return cls([], starts)
         ones = int(X.counts[columns].sum())
         if ones < RARE * len(X) * len(columns):
-            scratch = Scratch(16 * ones)
-            return cls([partial(_read, _keep(scratch, X.take(columns).astype(np.int32)))], starts, scratch)
+            scratch = Scratch(SPARSE_BYTES * ones)
+            return cls([partial(_read, _keep(scratch, X.take(columns)))], starts, scratch)
         blocks = X.bits(columns)
         return cls([block.read for block in blocks], starts, blocks)._merged()
 

@@ -71,10 +71,13 @@ def test_mdl_and_the_scores_of_its_bins(study):
     assert ChiSquared().fit(given_X, y).scores_ == pytest.approx(expected)
 
 
-def test_a_cut_between_neighbouring_floats_still_separates_them():
-    low = np.nextafter(1.0, 2)
-    X = np.repeat([low, np.nextafter(low, 2)], 5)[:, None]
-    assert MDLDiscretizer().fit_transform(X, [0] * 5 + [1] * 5).ravel().tolist() == [0] * 5 + [1] * 5
+@pytest.mark.parametrize("start", [1.0, -1.0, 0.0])
+@pytest.mark.parametrize("classes", [2, 3, 5])
+def test_bins_agree_with_their_scores_down_to_neighbouring_floats(start, classes):
+    steps = np.arange(160) // 4
+    x, y = start + steps * np.spacing(start), steps * classes // 40
+    bins = MDLDiscretizer().fit_transform(x[:, None], y).ravel()
+    assert 0.5 < information(bins, y) == pytest.approx(InfoGain().fit(x[:, None], y).scores_[0])
 
 
 @given(studies())

@@ -101,7 +101,6 @@ def test_blocks_threads_and_scratch_files_change_nothing(selector, form, rare, s
     X[::7, 2:20:3] = np.nan
     expected = fit(selector, X, y)
     monkeypatch.setattr(matrix, "BLOCK_CELLS", 400)
-    monkeypatch.setattr(survey, "_BYTES", 1)
     monkeypatch.setattr(tiles, "_TILE_CELLS", 1)
     monkeypatch.setattr(tiles, "_SMALL", 0)
     monkeypatch.setattr(redundancy, "RARE", rare)
