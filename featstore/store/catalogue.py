@@ -74,8 +74,10 @@ class Catalogue:
     def names(self) -> list[str]:
         return [name for name in self.folders() if self.numbers(name)]
 
-    def refs(self) -> list[str]:
-        return [f"{name}@{number}" for name in self.folders() for number in self.numbers(name)]
+    def refs(self, name: str | None = None) -> list[str]:
+        """The live versions of `name`, or of every name."""
+        names = self.folders() if name is None else [name]
+        return [f"{each}@{number}" for each in names for number in self.numbers(each)]
 
     def holds(self, ref: str) -> bool:
         match = REF.fullmatch(ref)
@@ -109,9 +111,9 @@ class Catalogue:
             raise FeatstoreError(f"This needs a {' or '.join(kinds)}, but {ref} is a stored {version.kind}.")
         return version
 
-    def versions(self) -> Iterator[Version]:
-        """Every live version that can be read. The others are named in a warning."""
-        for ref in self.refs():
+    def versions(self, name: str | None = None) -> Iterator[Version]:
+        """Those of `refs` that can be read. The others are named in a warning."""
+        for ref in self.refs(name):
             try:
                 yield Version.open(self.objects / ref.replace("@", "/"))
             except FeatstoreError as error:

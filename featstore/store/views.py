@@ -21,15 +21,11 @@ WIDE_COLUMNS = 25_000
 WIDE_CELLS = 4_000_000_000
 
 CATALOGUE = ("datasets", "tables", "models", "evaluations")
-# Views that gather one file from each version: the kinds that have it, and the columns of an empty one.
+# Views that gather one file from each version, and the kinds that have that file.
 GATHERED = {
-    "features": (("table", "model"), "feature column_name rank score gini category q_value"),
-    "genes": (("dataset",), "feature"),
-    "training": (("table", "model"), "id"),
-    "scores": (("evaluation",), "row features prepare select model accuracy balanced_accuracy mcc auc"),
-    "folds": (("evaluation",), "row repeat fold accuracy balanced_accuracy mcc auc"),
-    "predictions": (("evaluation",), "row repeat fold id label predicted scores"),
-    "selections": (("evaluation",), "row feature folds frequency"),
+    "genes": ("dataset",),
+    **dict.fromkeys(("features", "training"), ("table", "model")),
+    **dict.fromkeys(("scores", "folds", "predictions", "selections"), ("evaluation",)),
 }
 _LISTS_EVERYTHING = re.compile(
     r"\bshow\s+(all\s+)?tables\b|information_schema|duckdb_(views|columns)|sqlite_"
@@ -111,23 +107,24 @@ class Session:
             rows = json.dumps([_row(self.catalogue, version) for version in versions])
             self.connection.execute(queries.text("store/catalogue"), [rows])
             self.connection.execute(queries.text("store/meta"))
+        self.connection.execute(queries.text("store/gathered"))
         latest = {version.name: version.number for version in versions}
         for view in wanted & GATHERED.keys():
-            kinds, columns = GATHERED[view]
             named = []
-            for version in (version for version in versions if version.kind in kinds):
+            for version in (version for version in versions if version.kind in GATHERED[view]):
                 bare = version.kind == "evaluation" or latest[version.name] == version.number
                 names = [version.name] * bare + [version.ref] * (not bare or version.ref in pinned)
                 try:
                     named += [(path, name, version.number) for path in version.files(view) for name in names]
                 except FeatstoreError as error:
                     log.warning("meta.%s leaves out %s. %s", view, version.ref, error)
+            selects = [f"FROM featstore.{view}"]
             if named:
                 paths, labels, numbers = zip(*named, strict=True)
-                self._view(f"meta.{view}", "gathered", _paths(paths), _list(labels), str(list(numbers)))
-            else:
-                empty = ", ".join(f'NULL AS "{column}"' for column in ["name", "version", *columns.split()])
-                self.connection.execute(f"CREATE VIEW meta.{view} AS SELECT {empty} WHERE false")
+                selects.insert(
+                    0, f"FROM featstore.gathered({_paths(paths)}, {_list(labels)}, {list(numbers)})"
+                )
+            self.connection.execute(f"CREATE VIEW meta.{view} AS {' UNION ALL BY NAME '.join(selects)}")
 
     def define_all(self) -> None:
         versions = list(self.catalogue.versions())
@@ -147,7 +144,32 @@ class Session:
             self.define(ref, long="long" in words)
         if "meta" in words:
             with self.explained():
-                self.define_meta(words, list(self.catalogue.versions()), refs)
+                self.define_meta(words, list(self.catalogue.versions(self._sole_name(query))), refs)
+        return None
+
+    def _sole_name(self, query: str) -> str | None:
+        """X, if the query's only use of the catalogue is `FROM meta.VIEW WHERE name = 'X' [AND ...]`."""
+        [(parsed,)] = self.connection.execute("SELECT json_serialize_sql(?)", [query]).fetchall()
+        match json.loads(parsed).get("statements"):
+            case [
+                {
+                    "node": {
+                        "from_table": {"schema_name": "meta", "column_name_alias": []},
+                        "where_clause": {**where},
+                    }
+                }
+            ]:
+                conditions = where["children"] if where["type"] == "CONJUNCTION_AND" else [where]
+            case _:
+                return None
+        for condition in conditions if query.lower().count("meta") == 1 else ():
+            match condition:
+                case {
+                    "type": "COMPARE_EQUAL",
+                    "left": {"column_names": ["name"]},
+                    "right": {"literal": {"text": ref}},
+                }:
+                    return ref.partition("@")[0] if self.catalogue.holds(ref) else None
         return None
 
     @contextmanager

@@ -82,6 +82,16 @@ def test_pinned_versions(promoters):
         promoters.sql('FROM "t@3"')
 
 
+def test_naming_one_table_in_meta_opens_no_other(promoters):
+    for name in ("a", "b"):
+        promoters.materialize(name, "promoters", "kgrams:k=1")
+    count = "SELECT count(*) FROM meta.features WHERE name = 'a'"
+    assert one(promoters, f"{count} OR name = 'b'") == 8
+    assert one(promoters, f"{count} AND (SELECT count(*) FROM meta.features) = 8") == 4
+    session = promoters.session(f"{count} AND gini IS NULL")
+    assert session.sql("SELECT DISTINCT name FROM meta.features").fetchall() == [("a",)]
+
+
 def test_catalogue_views(promoters):
     promoters.materialize("t", "promoters", "kgrams:k=2")
     promoters.train("m", "t")
