@@ -117,11 +117,17 @@ def chosen_on_all(
     [values] = [features.transform(block.read()) for block in blocks(X)]
     recipes = grid("matrix", select="none", model=list(models))
     groups = find_copies(X, near_copies=False).identical
-    return features.names.tolist(), evaluate(values, samples, recipes, groups=groups, **protocol)
+    return features.names.tolist(), evaluate(HeldMatrix(values), samples, recipes, groups=groups, **protocol)
 
 
 def first_paper(
-    title: str, paper: str, X: Data, samples: pl.DataFrame, k: int, metric: str = "accuracy", **protocol: int
+    title: str,
+    paper: str | None,
+    X: Data,
+    samples: pl.DataFrame,
+    k: int,
+    metric: str = "accuracy",
+    **protocol: int,
 ) -> tuple[list[str], pl.DataFrame]:
     """Returns the MSG features chosen on all samples, and how often each was chosen inside folds."""
     features, models = [f"msg:k=1-{k}", f"kgrams:k=1-{k}", "positions", "pairs"], list(WAN_MODELS.values())
@@ -135,7 +141,7 @@ def first_paper(
         *(by_recipe(one, metric) for one in inside),
     ]
     scores = np.array(ways).reshape(3, len(features), len(models), -1)
-    kept, p_values = WAN[paper]
+    kept, p_values = WAN[paper] if paper else (["-"] * len(features), [])
     heading(
         f"{title}: {metric} %, all samples / inside folds / near-copies together",
         "Features",
@@ -145,12 +151,18 @@ def first_paper(
     for at, name in enumerate(features):
         cells = [" / ".join(f"{100 * mean:.1f}" for mean in cell) for cell in scores[:, at].mean(axis=2).T]
         row(f"`{name}`", f"{len(first[at][0])} ({kept[at]})", *cells)
+    if p_values:
+        p_against_msg(title, features, scores, p_values, protocol["cv"])
+    return first[0][0], inside[0].selections.filter(row=inside[0].settings["order"].index(0) + 1)
+
+
+def p_against_msg(title: str, features: list[str], scores: np.ndarray, p_values: list, folds: int) -> None:
+    """The plain test takes one repeat, as the paper's did."""
     heading(
         f"{title}: p against MSG, paper / all samples, plain / inside folds, corrected",
         "Features",
         *WAN_MODELS,
     )
-    folds = protocol["cv"]
     for at, name in enumerate(features[1:], 1):
         all_samples, honest = scores[:2, 0] - scores[:2, at]
         plain = [corrected_t_test(differences[:folds], 0) for differences in all_samples]
@@ -160,7 +172,6 @@ def first_paper(
             for cell in zip(p_values[at - 1], plain, corrected, strict=True)
         ]
         row(f"`{name}`", *cells)
-    return first[0][0], inside[0].selections.filter(row=inside[0].settings["order"].index(0) + 1)
 
 
 def correlations(
@@ -217,7 +228,7 @@ def main() -> None:
         chosen = first_paper("Promoters", "promoters", X, samples, 5, cv=5, repeats=10)
         correlations("Table 4", TABLE_4, samples, sorted(set(samples["label"]), reverse=True), *chosen)
         shuffled = samples.with_columns(pl.col("label").shuffle(seed=0))
-        first_paper("Promoters with shuffled labels", "promoters", X, shuffled, 5, cv=5, repeats=2)
+        first_paper("Promoters with shuffled labels", None, X, shuffled, 5, cv=5, repeats=2)
     if given.only in "splice":
         X, samples = load(BUNDLED / "splice.csv")
         chosen = first_paper("Splice", "splice", X, samples, 5, cv=10)

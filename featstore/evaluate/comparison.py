@@ -17,13 +17,13 @@ from featstore.evaluate.metrics import METRICS
 from featstore.evaluate.protocol import (
     Folds,
     Protocol,
-    check_count,
     cross_validation,
     fixed_test,
     positive_class,
 )
 from featstore.evaluate.scoring import BALANCED, Scorer
 from featstore.evaluate.tuning import best_first, fit_tuned
+from featstore.generate.inputs import whole
 from featstore.recipes import Recipe
 from featstore.recipes.features import Data, as_data
 
@@ -66,9 +66,9 @@ def _check(recipes: list[Recipe], cv: Folds, repeats: int, seed: int, permutatio
     if not recipes or any(recipe.model is None for recipe in recipes):
         raise FeatstoreError("Give at least one recipe to evaluate, each with a model.")
     if cv not in (None, "loo"):
-        check_count("Unless it is 'loo', cv", cv, 2)
+        whole("Unless it is 'loo', cv", cv, 2)
     for name, value, least in ("repeats", repeats, 1), ("seed", seed, 0), ("permutations", permutations, 0):
-        check_count(name, value, least)
+        whole(name, value, least)
     if fixed and (cv is not None or repeats > 1):
         raise FeatstoreError("--test is one fixed split, so it takes no --cv or --repeats.")
     if cv == "loo" and repeats > 1:

@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass, field, replace
-from numbers import Integral
 from typing import Any, Literal
 
 import numpy as np
@@ -39,11 +38,6 @@ def positive_class(labels: Any, positive: str | None = None) -> str | None:
         reversed(classes),
         key=lambda name: (name not in ("1", "+1", "1.0"), classes[name], bool(_NEGATIVE.match(name))),
     )
-
-
-def check_count(name: str, value: Any, least: int) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise FeatstoreError(f"{name} must be a whole number of at least {least}, not {value!r}.")
 
 
 @dataclass(frozen=True)

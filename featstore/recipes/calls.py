@@ -116,6 +116,6 @@ _pools = cache(ThreadpoolController)  # Finding the libraries takes longer than 
 
 @contextmanager
 def native_threads() -> Iterator[None]:
-    """Hold OpenMP to the allowed threads, and BLAS, whose sums depend on their number, to one."""
-    with _pools().limit(limits={"openmp": resources().threads, "blas": 1}):
+    """One thread for BLAS and OpenMP: their sums depend on the number, and they stall on a busy machine."""
+    with _pools().limit(limits=1):
         yield

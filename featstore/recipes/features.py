@@ -173,11 +173,11 @@ class Candidates:
     def describe(self, features: FittedFeatures, columns: np.ndarray | None) -> pl.DataFrame:
         columns = np.arange(len(features.names)) if columns is None else columns
         table = features.describe().with_columns(column=pl.Series(columns, dtype=pl.Int64))
-        parts = []
-        if hasattr(features.generator, "describe") and len(table):
-            parts.append((features.generator.describe(), "feature"))
+        parts = []  # Where two have a column, such as `rank`, the earlier one's is kept.
         if hasattr(features.selector, "describe"):
             parts.append((features.selector.describe().cast({"column": pl.Int64}), "column"))
+        if hasattr(features.generator, "describe") and len(table):
+            parts.append((features.generator.describe(), "feature"))
         if self._y is not None:
             parts.append((self._markers(table["feature"], columns, self._y), "feature"))
         for part, key in parts:

@@ -22,6 +22,7 @@ from featstore.recipes.calls import call, dense
 
 MODELS = ("tree", "svm", "logistic", "knn", "forest", "boost", "kmeans", "som")
 RAREST = 4  # No class counts as more than this many times rarer than the largest.
+_WIDEST = 10  # times that a leaf or a neighbourhood grows for a rare class
 _TREE_SAMPLES = 10_000  # drawn for each tree of a forest, which bounds its time and size
 _NARROW_COLUMNS, _NARROW_CELLS = 1_000, 1 << 25  # Up to here, models are faster on dense input.
 
@@ -37,12 +38,17 @@ class NamedModel(ClassifierMixin, BaseEstimator):
         self.parameters = parameters
         self.random_state = random_state
 
-    def defaults(self, samples: int = _TREE_SAMPLES) -> Any:
-        """The underlying estimator for this many samples, before `parameters` are set."""
-        seed = self.random_state
+    def defaults(self, samples: int = _TREE_SAMPLES, weight: float = 1) -> Any:
+        """The underlying estimator, before `parameters` are set, for this many samples.
+
+        A rare class's `weight` can tip a vote only if leaves and neighbourhoods grow with it.
+        """
+        seed, weight = self.random_state, min(weight, _WIDEST)
         match self.name:
             case "tree":
-                return DecisionTreeClassifier(criterion="entropy", min_samples_leaf=2, random_state=seed)
+                return DecisionTreeClassifier(
+                    criterion="entropy", min_samples_leaf=round(2 * weight), random_state=seed
+                )
             case "svm" if "kernel" in (self.parameters or {}):
                 return SVC(random_state=seed)
             case "svm":
@@ -51,7 +57,7 @@ class NamedModel(ClassifierMixin, BaseEstimator):
             case "logistic":
                 return LogisticRegression(max_iter=5_000, random_state=seed)
             case "knn":
-                return KNeighborsClassifier(min(5, max(1, samples // 3)), algorithm="brute")
+                return KNeighborsClassifier(min(round(5 * weight), max(1, samples // 3)), algorithm="brute")
             case "forest":
                 drawn = _TREE_SAMPLES if samples > _TREE_SAMPLES else None
                 return RandomForestClassifier(500, max_features=10, max_samples=drawn, random_state=seed)
@@ -68,8 +74,8 @@ class NamedModel(ClassifierMixin, BaseEstimator):
     def fit(self, X: Values, y: Any, groups: np.ndarray | None = None) -> Self:
         self.classes_, codes, counts = np.unique(y, return_inverse=True, return_counts=True)
         parameters = self.parameters or {}
-        estimator = self.defaults(len(codes)).set_params(**parameters)
         self.weights_ = np.maximum(1, counts.max() / (RAREST * counts))
+        estimator = self.defaults(len(codes), self.weights_.max()).set_params(**parameters)
         if "class_weight" in parameters:
             self.weights_[:] = 1
         elif self.name == "svm":  # Its margins are no probabilities, so they cannot be weighted afterwards.

@@ -13,6 +13,7 @@ from featstore.recipes.calls import is_ours
 from featstore.recipes.matrices import default_matrix_recipe
 from featstore.recipes.models import ModelInput
 from featstore.recipes.saving import decode, encode
+from featstore.recipes.sequences import default_sequence_recipe
 from featstore.recipes.steps import Step, alternatives, as_typed, label, parse, summands
 from featstore.recipes.union import cross_fits
 
@@ -104,21 +105,16 @@ def _chain(prepare: Choices, seed: int) -> tuple[Any, ...]:
     return tuple(step for step in parsed if step is not None)
 
 
-def _default(part: int) -> Any:
-    from featstore.recipes.sequences import default_sequence_recipe
-
-    return default_sequence_recipe()[part]
-
-
 def _for_sequences(features: Choices, model: Choices, seed: int) -> list[tuple[Any, Any]]:
-    generators = _parsed("features", _listed(features) or _default(0), seed)
+    default_features, default_model = default_sequence_recipe()
+    generators = _parsed("features", _listed(features) or default_features, seed)
     if any(generator is None for generator in generators):
         raise FeatstoreError("Sequences need a feature step, such as --features kgrams, not 'none'.")
     models = _parsed("model", model, seed)
     return [
         (generator, one)
         for generator in generators
-        for one in models or [parse("model", _default(1) if cross_fits(generator) else "logistic", seed)]
+        for one in models or [parse("model", default_model if cross_fits(generator) else "logistic", seed)]
     ]
 
 

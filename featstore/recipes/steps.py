@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Callable, Iterator
-from importlib import import_module
 from inspect import signature
 from itertools import product
 from typing import Any, TypeAlias
 
 from sklearn.base import BaseEstimator, clone, is_regressor
 
+from featstore import classify, generate, select
 from featstore.core.errors import FeatstoreError, unknown
 from featstore.recipes.matrices import PREPARE
 from featstore.recipes.models import MODELS, NamedModel
@@ -16,27 +16,27 @@ from featstore.recipes.union import Union
 
 Step: TypeAlias = str | BaseEstimator
 
-_PACKAGES = {"features": "featstore.generate", "select": "featstore.select", "model": "featstore.classify"}
-_CLASSES = {
+FACTORIES: dict[str, dict[str, Callable[..., Any]]] = {
     "features": {
-        "kgrams": "KGrams",
-        "msg": "MSG",
-        "pairs": "GappedPairs",
-        "positions": "Positions",
-        "pwm": "WeightMatrices",
-        "profile": "SequenceProfile",
+        "kgrams": generate.KGrams,
+        "msg": generate.MSG,
+        "pairs": generate.GappedPairs,
+        "positions": generate.Positions,
+        "pwm": generate.WeightMatrices,
+        "profile": generate.SequenceProfile,
     },
+    "prepare": PREPARE,
     "select": {
-        "cfs": "CFS",
-        "infogain": "InfoGain",
-        "chi2": "ChiSquared",
-        "correlation": "Correlation",
-        "mrmr": "MRMR",
-        "forest": "ForestImportance",
-        "relieff": "ReliefF",
-        "ttest": "ModeratedT",
+        "cfs": select.CFS,
+        "infogain": select.InfoGain,
+        "chi2": select.ChiSquared,
+        "correlation": select.Correlation,
+        "mrmr": select.MRMR,
+        "forest": select.ForestImportance,
+        "relieff": select.ReliefF,
+        "ttest": select.ModeratedT,
     },
-    "model": {"shrunken": "ShrunkenLogistic"},
+    "model": {"shrunken": classify.ShrunkenLogistic},
 }
 _NOUNS = {"features": "feature step", "prepare": "preparation step", "select": "selector", "model": "model"}
 _WORDS = {"true": True, "false": False, "none": None}
@@ -74,16 +74,6 @@ def summands(text: str) -> list[str]:
     return [part.strip() for part in re.split(r"\+(?=\s*[a-z]\w*\s*(?:$|[:+]))", text)]
 
 
-def _factory(role: str, name: str) -> Callable[..., Any]:
-    if role == "prepare":
-        if name in PREPARE:
-            return PREPARE[name]
-        raise unknown(_NOUNS[role], name, [*PREPARE, "none"])
-    if name not in _CLASSES[role]:
-        raise unknown(_NOUNS[role], name, [*_CLASSES[role], *(MODELS if role == "model" else ["none"])])
-    return getattr(import_module(_PACKAGES[role]), _CLASSES[role][name])
-
-
 def _check(estimator: Any, text: str) -> None:
     """Refuse a bad value now, and not in the first fold."""
     if hasattr(estimator, "_parameter_constraints"):
@@ -117,7 +107,9 @@ def _from_text(role: str, text: str, seed: int) -> Any:
         model = NamedModel(name, parameters, seed)
         _configured(model.defaults(), parameters, name, text)
         return model
-    estimator = _factory(role, name)()
+    if name not in FACTORIES[role]:
+        raise unknown(_NOUNS[role], name, [*(MODELS if role == "model" else ["none"]), *FACTORIES[role]])
+    estimator = FACTORIES[role][name]()
     if "random_state" in estimator.get_params(deep=False):
         estimator.set_params(random_state=seed)
     return _configured(estimator, parameters, name, text)
@@ -185,13 +177,10 @@ def _spellings(estimator: Any) -> Iterator[tuple[str, dict[str, Any]]]:
     """Each step name, with the parameters, that gives this estimator."""
     if isinstance(estimator, NamedModel):
         yield estimator.name, estimator.parameters or {}
-    for classes in _CLASSES.values():
-        yield from (
-            (name, changed(estimator)) for name in classes if classes[name] == type(estimator).__name__
-        )
-    for name, factory in PREPARE.items():
-        if type(plain := factory()) is type(estimator):
-            yield name, changed(estimator, plain.get_params(deep=False))
+    for factories in FACTORIES.values():
+        for name, factory in factories.items():
+            if type(plain := factory()) is type(estimator):
+                yield name, changed(estimator, plain.get_params(deep=False))
 
 
 def label(estimator: Any) -> str:

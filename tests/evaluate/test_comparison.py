@@ -1,4 +1,5 @@
 import json
+from collections import Counter
 
 import numpy as np
 import polars as pl
@@ -73,11 +74,15 @@ def test_scores_summarise_the_folds(compared):
 
 
 def test_selections_are_counted_over_folds(compared):
-    result = compared[-1]
-    for row, width in result.scores["row", "n_features"].rows():
-        own = result.selections.filter(row=row)
-        assert own["frequency"].sum() == pytest.approx(width)
-        assert {"x0", "x1", "x2"} & set(own.filter(folds=own["folds"].max())["feature"])
+    X, samples, _, result = compared
+    row = result.scores.filter(select="correlation:n=2")["row"][0]
+    counts = Counter()
+    for _, fold in result.predictions.filter(row=row).group_by("repeat", "fold"):
+        train = ~np.isin(samples["id"], fold["id"])
+        correlations = np.corrcoef(X[train].T, samples["label"].to_numpy()[train] == "a")[-1, :-1]
+        counts.update(f"x{column}" for column in np.argsort(-np.abs(correlations))[:2])
+    found = result.selections.filter(row=row)
+    assert dict(found["feature", "folds"].rows()) == counts and found["frequency"].sum() == 2
 
 
 def test_threads_and_laziness_change_nothing(compared):

@@ -8,8 +8,7 @@ from featstore.evaluate import fitting
 from featstore.evaluate.fitting import Task, fit_grid
 from featstore.recipes import grid
 from featstore.recipes.features import as_data
-from featstore.recipes.matrices import PREPARE
-from featstore.recipes.steps import _CLASSES
+from featstore.recipes.steps import FACTORIES
 
 N, SPLIT = 48, (np.arange(36), np.arange(36, 48))
 SMALL = {"kgrams": ":k=1-3", "msg": ":k=2-3", "cfs": "", "forest": ":n=4,n_estimators=20"}
@@ -31,9 +30,9 @@ def data(kind, seed):
 @pytest.mark.parametrize(
     ("kind", "steps"),
     [
-        *(("sequences", {"features": name + SMALL.get(name, "")}) for name in _CLASSES["features"]),
-        *(("matrix", {"prepare": name}) for name in PREPARE),
-        *(("matrix", {"select": name + SMALL.get(name, ":n=4")}) for name in _CLASSES["select"]),
+        *(("sequences", {"features": name + SMALL.get(name, "")}) for name in FACTORIES["features"]),
+        *(("matrix", {"prepare": name}) for name in FACTORIES["prepare"]),
+        *(("matrix", {"select": name + SMALL.get(name, ":n=4")}) for name in FACTORIES["select"]),
     ],
     ids=str,
 )

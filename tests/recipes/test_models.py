@@ -47,9 +47,8 @@ def test_every_model_is_sound_on_unscaled_data_with_missing_values(model):
 def test_every_model_finds_three_percent_positives(model):
     rng, y = np.random.default_rng(0), np.array(["a"] * 970 + ["b"] * 30)
     predicted = fit_model(model_only(model), raw(rng, y, 1.6), y).predict(raw(rng, y, 1.6))
-    assert balanced_accuracy_score(y, predicted) > (
-        0.65 if model == "tree" else 0.75
-    )  # Its cuts are not oblique.
+    floor = 0.65 if model == "tree" else 0.75  # One tree cannot add up six weak columns.
+    assert balanced_accuracy_score(y, predicted) > floor
 
 
 @pytest.mark.parametrize("model", QUICK)
