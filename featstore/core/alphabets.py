@@ -59,7 +59,7 @@ def detect(byte_counts: np.ndarray) -> Alphabet:
 
 
 def resembles(byte_counts: np.ndarray) -> str:
-    """`dna` or `protein` where the letters leave no doubt, else ''. A short or masked sequence leaves some."""
+    """`dna` or `protein` where the letters leave no doubt, else '', as for a short or masked sequence."""
     count = {
         letter: byte_counts[ord(letter)] + byte_counts[ord(letter.lower())] for letter in ascii_uppercase
     }
@@ -67,7 +67,7 @@ def resembles(byte_counts: np.ndarray) -> str:
     if sum(count[letter] for letter in "EFILPQ") >= max(2, total / 10):  # No nucleotide code uses these.
         return "protein"
     bases = [count["A"], count["C"], count["G"], count["T"] + count["U"]]
-    return "dna" if sum(bases) >= 16 and np.count_nonzero(bases) > 2 and detect(byte_counts) is DNA else ""
+    return "dna" if sum(bases) >= 10 and np.count_nonzero(bases) > 2 and detect(byte_counts) is DNA else ""
 
 
 def reduced(alphabet: Alphabet, reduce: str | None) -> list[str]:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from copy import copy
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import polars as pl
@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from featstore.core import alphabets
 from featstore.core.presence import Presence
-from featstore.core.sequences import Sequences
+from featstore.core.sequences import Sequences, as_sequences
 from featstore.generate.index import Index
 from featstore.generate.patterns import Patterns
 
@@ -23,6 +23,11 @@ class SequenceGenerator(TransformerMixin, BaseEstimator, auto_wrap_output_keys=N
 
     from_labels = False  # whether the features are built from the labels
     alphabet_: str
+    _parameter_constraints: ClassVar[dict[str, Any]] = {}  # `_validate_params` words its own refusals.
+
+    def fit_transform(self, X: Any, y: Any = None, **params: Any) -> Any:
+        """Fit, then transform, converting the input only once."""
+        return super().fit_transform(as_sequences(X), y, **params)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -73,7 +78,8 @@ class PatternGenerator(SequenceGenerator, ABC):
             [sequence[start:end] for start, end in hits["start", "end"].rows()], dtype=pl.String
         )
         read = texts.str.to_uppercase().str.replace_all("U", "T" if self.alphabet_ == "dna" else "U")
-        forward = read.str.contains(matched._patterns().forward().gather(numbers))
+        patterns = matched._patterns().forward().gather(numbers)
+        forward = pl.select(pl.lit(read).str.contains(pl.lit(patterns))).to_series()
         return pl.DataFrame(
             {
                 "feature": matched._names().gather(numbers),

@@ -16,6 +16,7 @@ import scipy.sparse as sp
 
 from featstore.core.blocks import Block, held
 from featstore.core.compiled import kernel
+from featstore.core.errors import FeatstoreError
 from featstore.core.execute import run
 from featstore.core.queries import query
 from featstore.core.scratch import Kept, Scratch
@@ -23,7 +24,9 @@ from featstore.core.sequences import BLOCK_SEQUENCES, Sequences, buffers
 from featstore.generate.vocabulary import Vocabulary
 
 _RARE = 1 / 500  # the share of set bits below which wide rows cost more than many narrow ones
-_BATCH_BYTES = 1 << 25
+_BLOCK_BYTES = 1 << 27  # of index in one block
+_BATCH_BYTES = 1 << 25  # of overlaps in one query
+MOST_COUNTS = 250_000_000
 
 
 @kernel
@@ -83,6 +86,18 @@ def _table(kept: Kept) -> pa.Table:
     blobs = pa.Array.from_buffers(pa.large_binary(), len(kgrams), [None, *map(pa.py_buffer, (offsets, bits))])
     slices = np.arange(len(layout), dtype=np.int32).repeat(rows)
     return pa.table({"kgram": kgrams, "slice": slices, "label": labels.repeat(rows), "bits": blobs})
+
+
+def _read_part(block: Block[pa.LargeStringArray], start: int, stop: int) -> pa.LargeStringArray:
+    return block.read()[start - block.start : stop - block.start]
+
+
+def _cut(blocks: Iterable[Block[pa.LargeStringArray]], most: int) -> list[Block[pa.LargeStringArray]]:
+    return [
+        Block(start, stop, partial(_read_part, block, start, stop))
+        for block in blocks
+        for start, stop in pairwise([*range(block.start, block.stop, most), block.stop])
+    ]
 
 
 def _index_block(
@@ -159,22 +174,25 @@ class Index:
     @classmethod
     def of(cls, vocabulary: Vocabulary, sequences: Sequences, labels: np.ndarray) -> "Index":
         """`labels` are class numbers from 0."""
-        scan = vocabulary.scan
-        commonest = np.diff(vocabulary.keys.searchsorted([*scan.firsts, scan.none])).max()
-        rare = sequences.letters / len(sequences) / commonest < _RARE
-        rows = 12 * sequences.letters * len(scan.shapes)
-        scratch = Scratch(
-            rows if rare else len(vocabulary) * (len(sequences) // 8 + 24 * len(sequences.blocks))
-        )
+        letters = sequences.letters / len(sequences)
+        rare = letters / vocabulary.sizes.max() < _RARE
+        each = 12 * letters * len(vocabulary.scan.shapes) if rare else len(vocabulary) / 8  # bytes a sequence
+        blocks = _cut(sequences.blocks, max(int(_BLOCK_BYTES / each), 64))
+        scratch = Scratch(int(each * len(sequences)))
         task = partial(_index_block, vocabulary, 64 if rare else BLOCK_SEQUENCES, scratch)
-        kept = run(task, [(block, labels[block.span]) for block in sequences.blocks], "Indexing k-grams")
-        return cls(_blocks(sequences.blocks, kept), len(vocabulary), np.bincount(labels), scratch)
+        kept = run(task, [(block, labels[block.span]) for block in blocks], "Indexing k-grams")
+        return cls(_blocks(blocks, kept), len(vocabulary), np.bincount(labels), scratch)
 
     def _each(self, task: Callable[[Kept], Any], label: str) -> Iterable[Any]:
         return run(task, [block.read() for block in self.blocks], label)
 
     def _added(self, size: int, parts: Iterable[list[np.ndarray]]) -> np.ndarray:
         """Items x classes, from parts that each have distinct (item, label, n)."""
+        if size * len(self.totals) > MOST_COUNTS:
+            raise FeatstoreError(
+                f"{size:,} patterns in {len(self.totals):,} classes are past the limit of {MOST_COUNTS:,} "
+                "counts. Lower k, or merge classes."
+            )
         counts = np.zeros((size, len(self.totals)), np.int32)
         for items, labels, n in parts:
             counts[items, labels] += n
@@ -189,7 +207,7 @@ class Index:
 
         There is a row for each member, and candidates count up from 0.
         """
-        size, items = int(candidates.max(initial=0)) + bool(len(candidates)), []
+        size, items = int(candidates[-1]) + 1 if len(candidates) else 0, []
         for block in self.blocks:
             kept = block.read()
             # The query holds about one k-gram's bits for each candidate.

@@ -40,6 +40,12 @@ def one_of(name: str, value: Any, choices: Collection[object]) -> None:
         raise unknown(name, str(value), map(str, choices))
 
 
+def positions(columns: Any) -> np.ndarray:
+    """Column numbers, from numbers or from a selector's mask."""
+    given = np.asarray(columns)
+    return np.flatnonzero(given) if given.dtype == np.bool_ else given.astype(np.intp)
+
+
 def training(X: Any) -> Sequences:
     sequences = as_sequences(X)
     if not len(sequences):

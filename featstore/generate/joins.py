@@ -16,7 +16,8 @@ from featstore.core.execute import locally, run
 from featstore.core.queries import query
 from featstore.generate.index import Index
 
-MOST_PAIRS = 10_000_000
+MOST_KGRAMS, MOST_PAIRS = 5_000_000, 10_000_000
+_REMEDY = "Raise min_count to drop the rare k-grams, or lower k."
 _BATCH = 1 << 18  # rows for one thread at a time
 _PURITY = ["whole", "rest", "denominator"]
 
@@ -71,6 +72,10 @@ class Joins:
     def __init__(
         self, index: Index, kgrams: pl.DataFrame, counts: np.ndarray, separation: str, bits: int, letters: int
     ) -> None:
+        if len(kgrams) > MOST_KGRAMS:
+            raise FeatstoreError(
+                f"{len(kgrams):,} k-grams are past MSG's limit of {MOST_KGRAMS:,}. {_REMEDY}"
+            )
         self.index, self.bits, self.letters = index, bits, letters
         self.scores = np.vstack(_in_batches(lambda rows: _scored(counts[rows], index.totals), len(counts)))
         sizes = index.totals if separation == "fraction" else np.ones_like(index.totals)
@@ -98,7 +103,7 @@ class Joins:
         return unions, members["member"].to_numpy()
 
     def _pairs(self) -> pl.DataFrame:
-        """Many k-grams go a position at a time, so that too many pairs are refused before they fill memory."""
+        """Many k-grams go a position at a time, so that too many pairs are refused early."""
         longest = self._kgrams["length"].to_numpy().max(initial=1)
         step = longest if len(self._kgrams) < _BATCH else 1
 
@@ -114,7 +119,7 @@ class Joins:
                 if sum(map(len, found)) > MOST_PAIRS:
                     raise FeatstoreError(
                         f"These {len(self._kgrams):,} k-grams form more than {MOST_PAIRS:,} candidate pairs, "
-                        "which is the limit. Raise min_count to drop the rare ones, or lower k."
+                        f"which is the limit. {_REMEDY}"
                     )
         return pl.DataFrame(pa.concat_tables(found)).rechunk()
 

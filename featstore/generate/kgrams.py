@@ -105,7 +105,7 @@ class KGrams(PatternGenerator):
     def keep(self, columns: Any) -> Self:
         check_is_fitted(self)
         kept = copy(self)
-        kept.keys_ = self.keys_[np.asarray(columns, np.intp)]
+        kept.keys_ = self.keys_[inputs.positions(columns)]
         return kept
 
     def describe(self) -> pl.DataFrame:

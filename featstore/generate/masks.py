@@ -1,4 +1,4 @@
-"""MSG's features as masks: features x positions, a bit for each allowed letter, and zeros before a short one."""
+"""MSG's features as masks: features x positions, a bit for each allowed letter, right-aligned."""
 
 import numpy as np
 import scipy.sparse as sp

@@ -41,7 +41,7 @@ class MSG(PatternGenerator):
     separation : a k-gram belongs to the class with the highest `fraction` of sequences that hold it, or
         with the highest `count`, as in the paper.
     min_count : drop the k-grams in fewer training sequences before pairing. Long k-grams need it: more
-        than 10 million candidate pairs are refused.
+        than 5 million k-grams or 10 million candidate pairs are refused.
     mutations : how many positions of a feature may vary. The paper's method is 1. Each further one adds
         features, by joining the one-letter variants of the best `seeds` features of the round before.
     both_strands, reduce, alphabet : as in `KGrams`.
@@ -122,7 +122,7 @@ class MSG(PatternGenerator):
 
     def keep(self, columns: Any) -> Self:
         check_is_fitted(self)
-        kept, columns = copy(self), np.asarray(columns, np.intp)
+        kept, columns = copy(self), inputs.positions(columns)
         kept.masks_, kept.category_, kept.gini_ = (
             a[columns] for a in (self.masks_, self.category_, self.gini_)
         )
@@ -181,7 +181,7 @@ class MSG(PatternGenerator):
         return features.masks[rows[np.argsort(features.gini[rows], kind="stable")[: self.seeds]]]
 
     def _join_variants(self, vocabulary: Vocabulary, index: Index, seeds: np.ndarray) -> _Features:
-        """The same joins, where a seed's variants at one position stand for a family of one-letter k-grams."""
+        """The same joins, with a seed's variants at one position as a family of one-letter k-grams."""
         scan = vocabulary.scan
         varied, positions = masks.variants(scan, seeds)
         index = index.unions(_members(vocabulary, varied))

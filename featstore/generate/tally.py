@@ -9,12 +9,14 @@ import scipy.sparse as sp
 
 from featstore.core.blocks import Block
 from featstore.core.compiled import kernel
-from featstore.core.execute import run
+from featstore.core.errors import FeatstoreError
+from featstore.core.execute import resources, run
 from featstore.core.sequences import Sequences
 from featstore.generate.scan import Windows
 from featstore.generate.vocabulary import Vocabulary
 
 VALUES = {"presence": np.bool_, "count": np.int32, "frequency": np.float64}
+_ALWAYS_ALLOWED = 1 << 30  # bytes of result, however low the limit on working memory
 
 
 @kernel
@@ -33,7 +35,7 @@ def _runs(cells: np.ndarray, stops: np.ndarray) -> int:
     """Move the distinct sorted cells to the front, and note where each one's run stopped."""
     size, last = 0, -1
     for i in range(len(cells)):
-        cell = np.int64(cells[i])
+        cell = int(cells[i])
         size += cell != last
         cells[np.uint64(size - 1)], stops[np.uint64(size)], last = cell, i + 1, cell
     return size
@@ -68,34 +70,45 @@ def _block_rows(vocabulary: Vocabulary, value: str, block: Block[pa.LargeStringA
         found.sizes[windows.start : windows.start + windows.count] += np.diff(starts, append=len(cells))
         columns = (cells & ((1 << bits) - 1)).view(np.int32)
         found.columns.append(columns)
-        if value != "presence":
-            counts = np.diff(stops[: len(cells) + 1])
-            if value == "frequency":
-                counts = counts / _windows_like(vocabulary, windows, cells >> bits, vocabulary.keys[columns])
-            found.values.append(counts)
+        values = np.ones(len(cells), np.bool_) if value == "presence" else np.diff(stops[: len(cells) + 1])
+        if value == "frequency":
+            values = values / _windows_like(vocabulary, windows, cells >> bits, vocabulary.keys[columns])
+        found.values.append(values)
     return found
 
 
-def _drained(parts: list[np.ndarray], dtype: type) -> np.ndarray:
-    """Concatenate, freeing each part once it is copied, so that the whole is never held twice."""
-    whole: np.ndarray = np.empty(sum(map(len, parts)), dtype)
-    stop = len(whole)
-    while parts:
-        part = parts.pop()
-        whole[stop - len(part) : stop] = part
-        stop -= len(part)
+def _appended(whole: np.ndarray, size: int, parts: list[np.ndarray], done: float) -> np.ndarray:
+    """Write `parts` after the first `size` items, when this share of the work is `done`.
+
+    Pages cost nothing until they are written, so room for the estimated total spares holding it twice.
+    """
+    stop = size + sum(map(len, parts))
+    if stop > len(whole):
+        whole, earlier = np.empty(int(1.5 * stop / done), whole.dtype), whole[:size]
+        whole[:size] = earlier
+    if parts:
+        np.concatenate(parts, out=whole[size:stop])
     return whole
+
+
+def _require_memory(size: float) -> None:
+    if size > max(resources().memory, _ALWAYS_ALLOWED):
+        raise FeatstoreError(
+            f"This matrix of k-grams would take over {size / 1e9:,.1f} GB, more memory than is allowed. "
+            "Transform fewer sequences at a time, select features first, or lower k."
+        )
 
 
 def tally(vocabulary: Vocabulary, sequences: Sequences, value: str) -> sp.csr_array:
     """Sequences x k-grams, with sorted indices."""
-    sizes, columns, values = [np.zeros(1, np.int64)], [], []
-    for found in run(partial(_block_rows, vocabulary, value), sequences.blocks, "Counting k-grams"):
-        sizes.append(found.sizes)
-        columns += found.columns
-        values += found.values
-    ends = np.concatenate(sizes).cumsum()
-    index = sp.get_index_dtype(maxval=ends[-1])
-    data = np.ones(ends[-1], np.bool_) if value == "presence" else _drained(values, VALUES[value])
-    shape = len(sequences), len(vocabulary)
-    return sp.csr_array((data, _drained(columns, index), ends.astype(index)), shape=shape)
+    blocks, ends = sequences.blocks, np.zeros(len(sequences) + 1, np.int64)
+    columns = np.empty(0, np.int32)
+    values: np.ndarray = np.empty(0, VALUES[value])
+    for i, found in enumerate(run(partial(_block_rows, vocabulary, value), blocks, "Counting k-grams")):
+        size, done = ends[blocks[i].start], (i + 1) / len(blocks)
+        ends[1:][blocks[i].span] = size + found.sizes.cumsum()
+        _require_memory(ends[blocks[i].stop] / done * (columns.itemsize + values.itemsize))
+        columns = _appended(columns, size, found.columns, done)
+        values = _appended(values, size, found.values, done)
+    arrays = values[: ends[-1]], columns[: ends[-1]], ends.astype(sp.get_index_dtype(maxval=ends[-1]))
+    return sp.csr_array(arrays, shape=(len(sequences), len(vocabulary)))

@@ -71,24 +71,31 @@ def occurring(scan: Scan, sequences: Sequences) -> np.ndarray:
 
 
 @kernel
-def _direct(known: np.ndarray, shift: int, directory: np.ndarray) -> None:
-    for key in known:
-        directory[(key >> shift) + 1] += 1
-    for bucket in range(1, len(directory)):
-        directory[bucket] += directory[bucket - 1]
+def _list_flags(known: np.ndarray, directory: np.ndarray) -> None:
+    for number in range(len(known) - 1, -1, -1):
+        key = known[number]
+        directory[key >> 5] = number << 32 | directory[key >> 5] & 0xFFFFFFFF | 1 << (key & 31)
 
 
 @kernel
-def _find(keys: np.ndarray, known: np.ndarray, shift: int, directory: np.ndarray) -> None:
-    """Replace each key by its place in `known`, or by -1."""
-    if shift == 0:  # A bucket is one key, so the directory has the answer.
-        for i in range(len(keys)):
-            low, high = directory[np.uint64(keys[i])], directory[np.uint64(keys[i] + 1)]
-            keys[i] = low | (high - low - 1)
-        return
+def _rank(keys: np.ndarray, directory: np.ndarray) -> None:
+    """An entry has a flag for each of 32 keys, under the number of its first flagged one."""
+    for i in range(len(keys)):
+        entry, bit = directory[np.uint64(keys[i] >> 5)], keys[i] & 31
+        below = np.uint64(entry & ((1 << bit) - 1))
+        count = 0
+        while below:  # The compiler makes this one instruction.
+            below &= below - np.uint64(1)
+            count += 1
+        keys[i] = ((entry >> 32) + count) | ((entry >> bit & 1) - 1)
+
+
+@kernel
+def _search(keys: np.ndarray, known: np.ndarray, shift: int, directory: np.ndarray) -> None:
+    """An entry is where the keys with those leading bits start."""
     for i in range(len(keys)):
         key = keys[i]
-        low, high = np.int64(directory[key >> shift]), np.int64(directory[(key >> shift) + 1])
+        low, high = directory[key >> shift], directory[(key >> shift) + 1]
         while high - low > 1:
             middle = (low + high) >> 1
             low, high = (middle, high) if known[middle] <= key else (low, middle)
@@ -96,22 +103,28 @@ def _find(keys: np.ndarray, known: np.ndarray, shift: int, directory: np.ndarray
 
 
 class Vocabulary:
-    """Sorted keys, with a directory of where each run of leading bits starts among them."""
+    """Sorted keys, with a directory small enough that a look-up seldom leaves the processor's cache."""
 
     def __init__(self, scan: Scan, keys: np.ndarray) -> None:
         self.scan, self.keys = scan, keys
-        self.lengths = set(scan.lengths[np.diff(keys.searchsorted([*scan.firsts, scan.none])) > 0])
-        buckets = min(max(4 * len(keys), 1 << 17), _MOST_FLAGS)
-        self._shift = (scan.none // buckets).bit_length()
-        self._directory = np.zeros((scan.none >> self._shift) + 2, np.int32)
-        _direct(keys, self._shift, self._directory)
+        self.sizes = np.diff(keys.searchsorted([*scan.firsts, scan.none]))  # of each shape
+        self.lengths = set(scan.lengths[self.sizes > 0])
+        if scan.none <= _MOST_FLAGS:
+            self._directory = np.zeros(scan.none // 32 + 1, np.int64)
+            _list_flags(keys, self._directory)
+        else:
+            self._shift = (scan.none // min(max(len(keys), 1 << 14), 1 << 22)).bit_length()
+            self._directory = keys.searchsorted(np.arange((scan.none >> self._shift) + 2) << self._shift)
 
     def __len__(self) -> int:
         return len(self.keys)
 
     def find(self, keys: np.ndarray) -> np.ndarray:
         """Overwrite these keys with their numbers, or with -1 where they are unknown."""
-        _find(keys.reshape(-1), self.keys, self._shift, self._directory)
+        if self.scan.none <= _MOST_FLAGS:
+            _rank(keys.reshape(-1), self._directory)
+        else:
+            _search(keys.reshape(-1), self.keys, self._shift, self._directory)
         return keys
 
     def windows(self, array: pa.LargeStringArray, most_rows: int = 1 << 30) -> Iterator[Windows]:

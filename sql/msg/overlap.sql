@@ -13,7 +13,7 @@ by_slice AS (
     FROM offers
     JOIN indexed AS a ON a.kgram = member
     -- One key for both columns, or the planner may first pair all the rows of each slice.
-    JOIN indexed AS b ON (b.kgram::BIGINT << 16 | b.slice) = (newcomer::BIGINT << 16 | a.slice)
+    JOIN indexed AS b ON (b.kgram::BIGINT << 32 | b.slice) = (newcomer::BIGINT << 32 | a.slice)
     GROUP BY candidate, a.label, a.slice
 )
 SELECT candidate, label, sum(n)::INTEGER AS n

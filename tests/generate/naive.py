@@ -102,10 +102,11 @@ def msg(sequences, labels, letters, k, separation="fraction", min_count=1, both_
                 continue
             [i], members = differ, [a, b]
             for other in (a[:i] + letter + a[i + 1 :] for letter in letters):
-                if other not in members and category.get(other) == category[a]:
-                    if better(union | holders[other], union, holders[other]):
-                        union = union | holders[other]
-                        members.append(other)
+                if other in members or category.get(other) != category[a]:
+                    continue
+                if better(union | holders[other], union, holders[other]):
+                    union = union | holders[other]
+                    members.append(other)
             joined.update(members)
             features[a[:i] + symbol([member[i] for member in members]) + a[i + 1 :]] = union, category[a]
         features |= {text: (holders[text], category[text]) for text in holders.keys() - joined}

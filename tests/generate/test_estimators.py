@@ -111,6 +111,10 @@ def test_keep(fitted, columns):
     assert sorted(kept.matches(SEQUENCES[0]).rows()) == sorted(every.rows())
 
 
+def test_keep_takes_a_mask():
+    assert KGrams(1).fit(["ACG"]).keep([True, False, True]).get_feature_names_out().tolist() == ["A", "G"]
+
+
 def test_presence_agrees_with_the_matrix(fitted):
     presence, matrix = clone(fitted).fit_presence(SEQUENCES, LABELS), fitted.transform(SEQUENCES)
     assert presence.counts.T.tolist() == [matrix[label == LABELS].sum(axis=0).tolist() for label in "abc"]
