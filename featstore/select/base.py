@@ -47,9 +47,13 @@ class Supervised(BaseEstimator):
             raise FeatstoreError(
                 f"X has {len(data):,} samples but y has {len(y):,} labels. Give one for each."
             )
+        if y.dtype == object and len({isinstance(label, str) for label in set(y)}) > 1:
+            raise FeatstoreError(
+                "Some labels are missing or not text. Label those samples or leave them out."
+            )
+        if y.dtype == object and isinstance(y[0], str):
+            y = y.astype(str)  # Python's strings sort ten times slower.
         if y.dtype.kind not in "biuUS":
-            if y.dtype == object and not all(label is not None and label == label for label in set(y)):
-                raise FeatstoreError("Some labels are missing. Label those samples or leave them out.")
             check_classification_targets(y)
         classes, labels = np.unique(y, return_inverse=True)
         if len(classes) < 2:

@@ -78,7 +78,7 @@ def _best_first(relevance: np.ndarray, uncertainty: Uncertainty) -> tuple[np.nda
         size, winner = len(subset.members), None
         added, deleted = subset.merits(relevance)
         leaders = np.maximum.accumulate(added)
-        while (column := leaders.searchsorted(best_merit + _BETTER, "right")) < len(added):
+        while (column := int(leaders.searchsorted(best_merit + _BETTER, "right"))) < len(added):
             winner, best_merit, best_size = column, added[column], size + 1
         for at in np.flatnonzero(deleted >= best_merit):
             if deleted[at] > best_merit or (deleted[at] == best_merit and size - 1 < best_size):

@@ -4,6 +4,7 @@ from functools import partial
 from typing import ClassVar
 
 import numpy as np
+import scipy.sparse as sp
 
 from featstore.core.execute import run
 from featstore.core.matrix import Matrix, Values
@@ -60,6 +61,9 @@ class ForestImportance(Ranker):
         values, labels = subsample(X, labels, order, columns.means, self.max_samples, self.random_state)
         trees = [min(_TREES, self.n_estimators - grown) for grown in range(0, self.n_estimators, _TREES)]
         seeds = np.random.default_rng(self.random_state).integers(2**31, size=len(trees))
-        task = partial(_importance, values.astype(np.float32), labels)
+        values = values.astype(np.float32)
+        if sp.issparse(values):  # scikit-learn's trees take no 64-bit indices.
+            values.indices, values.indptr = sp.safely_cast_index_arrays(values)
+        task = partial(_importance, values, labels)
         scores[order] = sum(run(task, list(zip(trees, seeds, strict=True)), "Growing trees"))
         return columns, scores / self.n_estimators

@@ -64,7 +64,7 @@ def _pays(sides: np.ndarray, gaps: int, logs: np.ndarray) -> bool:
             return False
         n += size
         side_entropies += present * (logs[size] - cells) / size
-    gain, _, entropy = information(sides, 2, sides.shape[1], logs)
+    gain, _, entropy = information(sides, len(sides), sides.shape[1], logs)
     codes = np.log2(3.0**k - 2) if k < 40 else k * np.log2(3.0)  # The power overflows past 646 classes.
     return gain > _EQUAL and gain * n > np.log2(gaps) + codes - (k * entropy - side_entropies)
 
@@ -101,7 +101,7 @@ def _best_cut(
             gaps += 1
             entropy = logs[np.uint64(below)] + logs[np.uint64(n - below)] - cells
             if entropy < least:
-                best, least = np.int64(i) + 1, entropy - _EQUAL * n
+                best, least = int(i) + 1, entropy - _EQUAL * n
     for i in range(np.uint32(best), np.uint32(last - 1)):
         sides[0, labels[i]] -= weights[i]
         sides[1, labels[i]] += weights[i]
@@ -141,7 +141,7 @@ def _cut_columns(
                 at = np.uint64(size + k * (value > 0))
                 values[at], labels[at], weights[at] = value, label, 1
                 zeros[label] -= 1
-                negative += value < 0
+                negative += 1 if value < 0 else 0
                 size += 1
         # Without zeros, the gap's weightless entries repeat a neighbour, so as not to add a distinct value.
         filler = 0.0 if size < n else values[negative - 1 if negative else k]

@@ -11,6 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from featstore.core.matrix import as_matrix
+from featstore.core.moments import moments
 from featstore.select import CFS, MRMR, ChiSquared, Correlation, InfoGain, MDLDiscretizer, ReliefF
 
 
@@ -27,6 +29,27 @@ def studies(draw):
     )
     X = X[:, np.ptp(X, axis=0) > 0]
     return X, y, sp.csr_array(X) if draw(st.booleans()) else X
+
+
+@given(studies())
+def test_moments_leave_out_missing_values(study):
+    X, y, given_X = study
+    X, y = np.vstack([X, X + 1, X]), np.tile(y, 3)
+    X[: len(y) // 3 : 3] = np.nan
+    found = moments(as_matrix(sp.csr_array(X) if sp.issparse(given_X) else X), y)
+    classes = [X[y == c] for c in set(y)]
+    assert np.array_equal(found.count.T, [np.isfinite(own).sum(axis=0) for own in classes])
+    assert pytest.approx(np.array([np.nanmean(own, axis=0) for own in classes])) == found.mean.T
+    assert pytest.approx(np.array([np.nanvar(own, axis=0, ddof=1) for own in classes])) == found.variance.T
+    pooled = np.average(found.variance, axis=1, weights=found.count - 1)
+    gaps = [np.nanmean(X[y == c], axis=0) - np.nanmean(X[y != c], axis=0) for c in set(y)]
+    assert pytest.approx(gaps / np.sqrt(pooled)) == found.effects.T
+
+
+@given(st.floats(-1e12, 1e12), st.integers(2, 50_000))
+def test_a_constant_column_has_exactly_no_variance_and_no_effect(value, n):
+    found = moments(as_matrix(np.full((n, 1), value)), np.arange(n) % 3)
+    assert (found.overall_mean, found.within, found.between, found.effect) == (value, 0, 0, 0)
 
 
 def entropy(*columns):

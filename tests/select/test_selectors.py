@@ -86,8 +86,22 @@ def test_scikit_learn_conventions(estimator, check):
     check(estimator)
 
 
+def wide_indices(X):
+    X = sp.csc_array(X)
+    X.indices, X.indptr = X.indices.astype(np.int64), X.indptr.astype(np.int64)
+    return X
+
+
+@pytest.mark.parametrize("form", [list, pd.Series, pd.Categorical, pl.Series, pa.array])
+def test_the_form_of_the_labels_changes_nothing(form, study):
+    X, y = study
+    assert_same(fs.InfoGain(5).fit(X, form(y.tolist())), fs.InfoGain(5).fit(X, y))
+
+
 @every_selector
-@pytest.mark.parametrize("form", [sp.csr_matrix, sp.coo_array, np.asfortranarray, np.ndarray.tolist])
+@pytest.mark.parametrize(
+    "form", [wide_indices, sp.csr_matrix, sp.coo_array, np.asfortranarray, np.ndarray.tolist]
+)
 def test_the_form_of_the_input_changes_nothing(selector, form, study):
     X, y = study
     assert_same(fit(selector, form(X), y), fit(selector, X, y))
