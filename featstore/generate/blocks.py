@@ -13,16 +13,16 @@ from featstore.generate.kgrams import KGrams
 from featstore.generate.ridge import KGramBlock
 from featstore.generate.tuned import TunedBlock
 
-# A block's name, its penalty and the settings of its k-grams. The first block decides on strands.
+# A block's name, its penalty and the settings of its k-grams.
 Plan = tuple[str, float, dict[str, Any]]
-_FEW_LETTERS: list[Plan] = [
+_SMALL_ALPHABET: list[Plan] = [
     ("1-6-grams", 1.0, {"k": (1, 6)}),
     ("gapped 6-grams", 1.0, {"k": 6, "gaps": 2}),
     ("gapped 8-grams", 1.0, {"k": 8, "gaps": 1}),
     ("10-grams", 0.5, {"k": 10}),
     ("16-grams", 0.5, {"k": 16}),
 ]
-_MANY_LETTERS: list[Plan] = [
+_LARGE_ALPHABET: list[Plan] = [
     ("1-3-grams", 1.0, {"k": (1, 3)}),
     ("gapped pairs", 1.0, {"k": 2, "gaps": (1, 10)}),
     ("5-grams", 0.5, {"k": 5}),
@@ -31,8 +31,9 @@ _PROTEIN: list[Plan] = [
     ("reduced 3-5-grams", 1.0, {"k": (3, 5), "reduce": "murphy10"}),
     ("reduced gapped 4-grams", 1.0, {"k": 4, "gaps": (1, 3), "reduce": "dayhoff6"}),
 ]
-_EVIDENCE = 2.5  # standard errors by which a block must improve on the others to be kept
-_LEAST_TUNED = 500  # sequences; fewer cannot tune thousands of weights
+FEW_LETTERS = 6  # Larger alphabets get shorter k-grams.
+_EVIDENCE = 2.5  # standard errors that a block must show to be kept
+MANY = 500  # sequences; fewer cannot tune thousands of weights, nor weigh a dozen weak columns
 _REGIONS = 10
 
 
@@ -54,53 +55,46 @@ class Blocks:
         self._members, self._alphabet = members, alphabets.named(str(sequences.alphabet))
         self.fitted: dict[str, Any] = {}
         self.scores: dict[str, np.ndarray] = {}
+        self.stranded, self.located = self._alphabet is not alphabets.DNA, False
 
-    def choose(self, lengths: np.ndarray) -> tuple[bool, bool]:
-        """Fit the blocks. Returns whether strand matters, and whether place does."""
-        few = len(self._alphabet.letters) < 7
-        first, *rest = (
-            _FEW_LETTERS if few else _MANY_LETTERS + _PROTEIN * (self._alphabet is alphabets.PROTEIN)
-        )
-        self._add_kgrams(first)
-        stranded = self._alphabet is not alphabets.DNA or self._is_stranded(first)
+    def choose(self, lengths: np.ndarray) -> None:
+        """Fit the blocks, and find out on the way whether strand and place matter."""
+        few = len(self._alphabet.letters) <= FEW_LETTERS
+        protein = self._alphabet is alphabets.PROTEIN
+        first, *rest = _SMALL_ALPHABET if few else _LARGE_ALPHABET + _PROTEIN * protein
+        self._keep(first[0], *self._better_form(first))
+        for anchor in ["start", "center", "end"] if np.ptp(lengths) else ["start"]:
+            for kind, k, size in [("position", 2 + few, 1), ("region", 3 + few, 5)]:
+                name = f"1-{k}-grams by {kind}" + f" from the {anchor}" * (anchor != "start")
+                block, scores = self._better_form((name, 1.0, {"k": (1, k), "bin": size, "anchor": anchor}))
+                if _gain(self._members, scores, list(self.scores.values())) > _EVIDENCE:
+                    self._keep(name, block, scores)
+                    self.located = True
         for plan in rest:
             with suppress(FeatstoreError):  # No sequence is long enough for this block.
-                self._add_kgrams(plan, both_strands=not stranded)
-        anchors = ["start", "center", "end"] if np.ptp(lengths) else ["start"]
-        located = sum(self._is_located(anchor, 3 if few else 2) for anchor in anchors) > 0
-        if len(lengths) >= _LEAST_TUNED:
+                block, scores = self._kgrams(plan, not self.stranded)
+                if abs(_gain(self._members, scores, [])) > _EVIDENCE:
+                    self._keep(plan[0], block, scores)
+        if len(lengths) >= MANY:
             width = int(np.clip(np.quantile(lengths, 0.1) // 2, 1, 14))
-            block = TunedBlock(self._alphabet.name, width, not stranded, _REGIONS if located else 1)
-            self._add("tuned matrices", block)
-        return stranded, located
+            tuned = TunedBlock(self._alphabet.name, width, not self.stranded, _REGIONS if self.located else 1)
+            self._keep("tuned matrices", tuned, tuned.cross_fit(*self._data))
 
-    def _add(self, name: str, block: Any) -> None:
-        self.scores[name] = block.cross_fit(*self._data)
-        self.fitted[name] = block
+    def _keep(self, name: str, block: Any, scores: np.ndarray) -> None:
+        self.fitted[name], self.scores[name] = block, scores
+        self.stranded |= isinstance(block, KGramBlock) and not block.kgrams.both_strands
 
-    def _add_kgrams(self, plan: Plan, **more: Any) -> None:
-        name, penalty, settings = plan
-        self._add(name, KGramBlock(KGrams(**settings, **more), penalty))
+    def _kgrams(self, plan: Plan, both_strands: bool) -> tuple[KGramBlock, np.ndarray]:
+        block = KGramBlock(KGrams(**plan[2], both_strands=both_strands), plan[1])
+        return block, block.cross_fit(*self._data)
 
-    def _is_stranded(self, plan: Plan) -> bool:
-        """Keep the block with its strands apart only if that is clearly better than pooling them."""
-        name = plan[0]
-        apart, scores = self.fitted[name], self.scores[name]
-        self._add_kgrams(plan, both_strands=True)
-        gain = _gain(self._members, scores, [self.scores[name]])
-        if gain > max(_EVIDENCE, _gain(self._members, self.scores[name], [scores])):
-            self.fitted[name], self.scores[name] = apart, scores
-        return self.fitted[name] is apart
-
-    def _is_located(self, anchor: str, longest: int) -> bool:
-        """Keep the blocks of k-grams by their distance from this anchor, where they add to the rest."""
-        kept = False
-        for name, k, size in [("by position", longest, 1), ("by region", longest + 1, 5)]:
-            name = f"1-{k}-grams {name}" + (f" from the {anchor}" if anchor != "start" else "")
-            others = list(self.scores.values())
-            self._add_kgrams((name, 1.0, {"k": (1, k), "bin": size, "anchor": anchor}))
-            if _gain(self._members, self.scores[name], others) > _EVIDENCE:
-                kept = True
-            else:
-                del self.fitted[name], self.scores[name]
-        return kept
+    def _better_form(self, plan: Plan) -> tuple[KGramBlock, np.ndarray]:
+        """The block with its strands pooled, unless it is clearly better with them apart."""
+        apart = self._kgrams(plan, both_strands=False)
+        if self.stranded:
+            return apart
+        pooled = self._kgrams(plan, both_strands=True)
+        known = list(self.scores.values())
+        gain = _gain(self._members, apart[1], [*known, pooled[1]])
+        loss = _gain(self._members, pooled[1], [*known, apart[1]])
+        return apart if gain > max(_EVIDENCE, loss) else pooled

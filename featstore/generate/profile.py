@@ -19,8 +19,8 @@ from featstore.core.folds import stratified
 from featstore.core.sequences import Sequences, as_sequences, buffers, in_memory
 from featstore.generate import inputs
 from featstore.generate.base import SequenceGenerator
-from featstore.generate.blocks import Blocks
-from featstore.generate.kgrams import KGrams
+from featstore.generate.blocks import MANY, Blocks
+from featstore.generate.composition import Composition
 from featstore.generate.matrices import MATCHES, MOST_MATRICES, WeightMatrices
 from featstore.generate.sample import evenly, subset
 
@@ -85,11 +85,11 @@ class SequenceProfile(SequenceGenerator):
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         check_is_fitted(self)
         blocks = [name + suffix for name in self.blocks_ for suffix in self._suffixes()]
-        shares = [f"share of {name}" for name in self.composition_.get_feature_names_out()]
-        return np.array([*blocks, *self.motifs(), *shares, *["length"] * self.unequal_], object)
+        shares = [] if self.composition_ is None else self.composition_.names()
+        return np.array([*blocks, *self.motifs(), *shares], object)
 
     def describe(self) -> pl.DataFrame:
-        """A row for each column, with its `kind`: `block`, `matrix`, `composition` or `length`.
+        """A row for each column, with its `kind`: `block`, `matrix` or `composition`.
 
         `rank` orders the columns by how well each alone separates the training classes. A block lists its
         heaviest `kgrams` and their `weights`; a positive weight speaks for the class in `category`.
@@ -102,8 +102,7 @@ class SequenceProfile(SequenceGenerator):
         ]
         if self.matrices_ is not None:
             rows += [("matrix", category, None, None) for category in self.matrices_.describe()["category"]]
-        rows += [("composition", None, None, None)] * (len(names) - len(rows) - self.unequal_)
-        rows += [("length", None, None, None)] * self.unequal_
+        rows += [("composition", None, None, None)] * (len(names) - len(rows))
         category = pl.Series(self.classes_).dtype
         schema = {"kind": pl.String, "category": category, "kgrams": pl.List(str), "weights": pl.List(float)}
         table = pl.DataFrame(rows, schema, orient="row")
@@ -149,11 +148,10 @@ class SequenceProfile(SequenceGenerator):
             labels, None if groups is None else np.asarray(groups)[rows], _FOLDS, self.random_state
         )
         members = self.classes_[labels, None] == self._categories()
-        self.unequal_ = bool(np.ptp(lengths))
         with locally():
             blocks = Blocks(sample, members, splits, self.random_state)
-            self.stranded_, self.located_ = blocks.choose(lengths)
-            self.blocks_ = blocks.fitted
+            blocks.choose(lengths)
+            self.blocks_, self.stranded_, self.located_ = blocks.fitted, blocks.stranded, blocks.located
             scores = list(blocks.scores.values())
             self.matrices_: WeightMatrices | None = None
             if self.matrices:
@@ -164,22 +162,19 @@ class SequenceProfile(SequenceGenerator):
                     if grown.fit(sample, self.classes_[labels]).significant_:
                         self.matrices_ = grown.keep(grown.columns_[::2])
                         scores.append(grown.held_out_scores(array, self.classes_[labels], splits))
-            longest = 2 if len(alphabets.named(self.alphabet_).letters) < 7 else 1
-            self.composition_ = KGrams((1, longest), value="frequency", both_strands=not self.stranded_).fit(
-                sample
-            )
-            values = np.hstack([*scores, *self._makeup(array)], dtype=np.float32)
+            self.composition_: Composition | None = None
+            if len(rows) >= MANY:
+                self.composition_ = Composition(
+                    self.alphabet_, not self.stranded_, bool(np.ptp(lengths))
+                ).fit()
+                scores.append(self.composition_.transform(array))
+        values = np.hstack(scores, dtype=np.float32)
         self.ranks_ = np.argsort(np.argsort(-_separation(values, labels), kind="stable")) + 1
         return rows, values
 
-    def _makeup(self, array: pa.LargeStringArray) -> list[np.ndarray]:
-        lengths = np.diff(buffers(array)[1])[:, None]
-        return [self.composition_.transform(array).toarray(), *[lengths] * self.unequal_]
-
     def _values(self, block: Block[pa.LargeStringArray]) -> np.ndarray:
-        array = block.read()
-        steps = [*self.blocks_.values(), *[self.matrices_] * (self.matrices_ is not None)]
-        return np.hstack([*(step.transform(array) for step in steps), *self._makeup(array)], dtype=np.float32)
+        array, steps = block.read(), [*self.blocks_.values(), self.matrices_, self.composition_]
+        return np.hstack([step.transform(array) for step in steps if step is not None], dtype=np.float32)
 
 
 def _separation(values: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ _LEAST_BOOSTED = 500  # samples; with fewer, trees only add noise
 
 def blend(samples: int, seed: int) -> VotingClassifier:
     """The mean of a logistic regression's probabilities and those of small boosted trees."""
-    linear = LogisticRegression(C=0.3, max_iter=5_000)
+    linear = LogisticRegression(max_iter=5_000)
     trees = HistGradientBoostingClassifier(
         learning_rate=0.06,
         max_iter=120,
@@ -29,4 +29,4 @@ def blend(samples: int, seed: int) -> VotingClassifier:
 
 def default_sequence_recipe() -> tuple[Any, Any]:
     """The generator and the model."""
-    return "profile", "logistic:C=0.3"
+    return "profile", "logistic"
