@@ -17,7 +17,7 @@ from featstore.core.errors import FeatstoreError
 from featstore.core.folds import stratified
 from featstore.core.matrix import Values
 
-_STRENGTHS = np.array([1.0, 10.0, 100.0, 1000.0])  # C x the features' total variance
+_STRENGTHS = np.array([0.5, 5.0, 50.0, 500.0])  # C x the features' variance, shared among the classes
 _FOLDS = 3
 _ENOUGH_HELD_OUT = 2000  # More inner folds than it takes to hold out this many change no choice.
 
@@ -67,7 +67,8 @@ class ShrunkenLogistic(ClassifierMixin, BaseEstimator):
         return self
 
     def _choose(self, X: Values, y: np.ndarray, groups: np.ndarray | None) -> float:
-        options = _STRENGTHS / (StandardScaler(with_mean=False).fit(X).var_.sum() or 1)
+        variance = StandardScaler(with_mean=False).fit(X).var_.sum() or 1
+        options = _STRENGTHS * len(self.classes_) / variance
         units = np.arange(len(y)) if groups is None else np.asarray(groups)
         if min(len(np.unique(units[y == label])) for label in self.classes_) < _FOLDS:
             return options[0]

@@ -11,6 +11,7 @@ from featstore.report.page import write_report
 from featstore.report.performance import (
     accuracy_by_size,
     comparison,
+    confidence,
     confusion_matrix,
     precision_recall,
     roc,
@@ -24,6 +25,7 @@ __all__ = [
     "class_logos",
     "class_sizes",
     "comparison",
+    "confidence",
     "confusion_matrix",
     "gene_boxes",
     "heat_map",

@@ -7,7 +7,6 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.ticker import MaxNLocator
 from scipy.cluster import hierarchy
 
-from featstore.core.matrix import as_matrix
 from featstore.prepare import ZScaler
 from featstore.report.study import NothingToShow, Study
 from featstore.report.style import GREY, WIDE, StyledFigure, boxes, class_legend, colour, figure, short
@@ -28,7 +27,7 @@ def _values(study: Study, most: int | None = None) -> tuple[np.ndarray, np.ndarr
 def _standardised(values: np.ndarray) -> np.ndarray:
     if min(values.shape) < 2:
         raise NothingToShow("This figure needs two genes and two samples.")
-    return np.nan_to_num(ZScaler().fit_transform(as_matrix(values)))
+    return np.nan_to_num(ZScaler().fit_transform(values))
 
 
 def _tree(ax: Axes, points: np.ndarray, upright: bool) -> list[int]:
@@ -55,11 +54,12 @@ def heat_map(study: Study) -> StyledFigure:
         width_ratios=[1, 14],
         height_ratios=[0.6, 0.16, height],
     )
-    fig.get_layout_engine().set(h_pad=0.015, w_pad=0.015, hspace=0, wspace=0)  # type: ignore[union-attr,call-arg]
+    fig.get_layout_engine().set(h_pad=0.03, w_pad=0.015, hspace=0, wspace=0)  # type: ignore[union-attr,call-arg]
     samples, genes = _tree(axes["samples"], z, True), _tree(axes["genes"], z.T, False)
     shades = to_rgba_array([colour(study.classes.index(label)) for label in labels[samples]])
     axes["classes"].imshow(shades[None], aspect="auto", interpolation="none")
-    axes["classes"].set_axis_off()
+    axes["classes"].set(xticks=[], yticks=[0], yticklabels=["Class"], frame_on=False)
+    axes["classes"].tick_params(length=0, labelleft=False, labelright=True)
     heat = axes["heat"]
     image = heat.imshow(
         z[samples].T[genes], "RdBu_r", vmin=-2.5, vmax=2.5, aspect="auto", interpolation="none"
@@ -69,7 +69,6 @@ def heat_map(study: Study) -> StyledFigure:
     heat.set(xticks=[], xlabel=f"{len(samples):,} samples", frame_on=False)
     bar = fig.colorbar(image, ax=heat, label="z-score", ticks=[-2, 0, 2], shrink=0.35, aspect=14, pad=0.015)
     bar.ax.set_frame_on(False)
-    bar.outline.set_visible(False)  # type: ignore[operator]
     class_legend(fig, study.classes)
     return fig
 
@@ -85,7 +84,8 @@ def gene_boxes(study: Study) -> StyledFigure:
     for at, name in enumerate(names):
         ax = fig.add_subplot(rows, columns, at + 1)
         boxes(ax, values[:, at], labels, classes, upright=True)
-        ax.set(title=short(name, 96 // columns), xticks=[], xlim=(-0.6, len(classes) - 0.4))
+        ax.set_title(short(name, 96 // columns), fontsize=10 if len(name) < 72 // columns else 8)
+        ax.set(xticks=[], xlim=(-0.6, len(classes) - 0.4))
         ax.yaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5]))
     fig.supylabel("Prepared value" if study.fitted.prepare else "Value", fontsize=10)
     class_legend(fig, classes)
@@ -98,13 +98,13 @@ def pca(study: Study) -> StyledFigure:
     values, labels = _values(study, _MOST_DOTS)
     left, spread, _ = np.linalg.svd(_standardised(values), full_matrices=False)
     points, explained = left[:, :2] * spread[:2], spread**2 / ((spread**2).sum() or 1)
-    fig = StyledFigure(WIDE * 0.75, 4.2)
+    fig = StyledFigure(WIDE * 0.85, 4.0)
     ax = fig.subplots()
     size = float(np.clip(3000 / len(points), 12, 45))
-    dots = [
-        ax.scatter(*points[labels == name].T, size, colour(at), _MARKERS[at % len(_MARKERS)], alpha=0.8, lw=0)
-        for at, name in enumerate(study.classes)
-    ]
+    dots = []
+    for at, name in enumerate(study.classes):
+        x, y = points[labels == name].T
+        dots.append(ax.scatter(x, y, size, colour(at), marker=_MARKERS[at % len(_MARKERS)], alpha=0.8, lw=0))
     ax.set(xlabel=f"PC 1 ({explained[0]:.0%} of the variance)", ylabel=f"PC 2 ({explained[1]:.0%})")
     ax.legend(
         dots,

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from featstore.core import alphabets
 from featstore.core.errors import FeatstoreError, log
-from featstore.report.motifs import coded, on_both_strands, ranked_motifs
+from featstore.report.motifs import coded, ranked_motifs
 from featstore.report.page import destination
-from featstore.report.study import Study, by_class
+from featstore.report.study import Study
 from featstore.store import Store
 
 MOST_MOTIFS = 10_000
@@ -35,16 +35,16 @@ def _lines(study: Study) -> Iterator[str]:
     if letters == alphabets.DNA.letters:
         yield from (
             "",
-            "strands: + -" if any(on_both_strands(study, row) for row, _ in motifs) else "strands: +",
+            "strands: + -" if any(motif.both_strands for motif in motifs) else "strands: +",
         )
     yield from ("", "Background letter frequencies")
     yield " ".join(f"{letter} {share:.5f}" for letter, share in zip(letters, background, strict=True))
-    for row, matrix in motifs:
-        holders = by_class(row.get("class_counts"))
-        sites = max(sum(holders), len(letters)) if holders else _NOMINAL_SITES
-        yield from ("", f"MOTIF {'_'.join(row['feature'].split())}")
-        yield f"letter-probability matrix: alength= {len(letters)} w= {len(matrix)} nsites= {sites} E= 0"
-        yield from (" ".join(f"{share:.5f}" for share in column) for column in matrix)
+    for motif in motifs:
+        width, size = motif.matrix.shape
+        sites = max(motif.holders, size) if motif.holders else _NOMINAL_SITES
+        yield from ("", f"MOTIF {'_'.join(motif.name.split())}")
+        yield f"letter-probability matrix: alength= {size} w= {width} nsites= {sites} E= 0"
+        yield from (" ".join(f"{share:.5f}" for share in column) for column in motif.matrix)
 
 
 def write_motifs(store: Store, name: str, path: str | PathLike[str]) -> Path:

@@ -1,19 +1,32 @@
 """Figures of sequence features: their logos, and where they match."""
 
 from collections.abc import Iterator
-from itertools import islice
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 from scipy.special import xlogy
 
 from featstore.core import alphabets
 from featstore.core.sequences import Sequences
+from featstore.generate import WeightMatrices
 from featstore.generate.sites import Coded
-from featstore.report.study import NothingToShow, Study
-from featstore.report.style import COLOURS, INK, WIDE, StyledFigure, class_legend, colour, figure, short
+from featstore.report.study import NothingToShow, Study, by_class
+from featstore.report.style import (
+    COLOURS,
+    GREY,
+    INK,
+    WIDE,
+    StyledFigure,
+    class_legend,
+    colour,
+    figure,
+    percent,
+    short,
+)
 
 _LOGOS, _BINS = 6, 60
 _MOST_ALIGNED, _MOST_ALIGNED_CLASSES = 120, 4
@@ -32,24 +45,43 @@ def coded(study: Study) -> tuple[Coded, str, np.ndarray]:
     return sequences, alphabet.letters, counts / counts.sum()
 
 
-def ranked_motifs(study: Study, most: int) -> Iterator[tuple[dict, np.ndarray]]:
-    """Each motif among the best `most` features: its row of the marker table, and its probabilities."""
+@dataclass(frozen=True)
+class Motif:
+    name: str
+    matrix: np.ndarray  # width x letters probabilities
+    threshold: float  # the log odds from which a window matches
+    both_strands: bool
+    enriched: str | None
+    holders: int  # the training sequences that have it; 0 for a weight matrix
+
+
+def _matrix_rules(generator: Any) -> Iterator[tuple[str, tuple[float, bool]]]:
+    """Each weight matrix's threshold and strands, also within a union or a profile."""
+    if isinstance(generator, WeightMatrices):
+        for name, threshold in zip(generator.names_, generator.thresholds_, strict=True):
+            yield name, (threshold, generator.both_strands_)
+    elif generator is not None:
+        for part in getattr(generator, "parts_", [getattr(generator, "matrices_", None)]):
+            yield from _matrix_rules(part)
+
+
+def ranked_motifs(study: Study, most: int) -> Iterator[Motif]:
+    """The motifs among the best `most` features, best first."""
     generator, ranked = study.fitted.generator, study.ranked.head(most)
     if not hasattr(generator, "motifs"):
         return
     if len(study.ranked) > most and hasattr(generator, "keep"):
         names = pl.Series(np.asarray(generator.get_feature_names_out(), str))
         generator = generator.keep(np.flatnonzero(names.is_in(ranked["feature"].implode())))
-    motifs = generator.motifs()
+    matrices, rules = generator.motifs(), dict(_matrix_rules(generator))
     for row in ranked.iter_rows(named=True):
-        if (matrix := motifs.pop(row["feature"].removesuffix("@place"), None)) is not None:
-            yield {**row, "feature": row["feature"].removesuffix("@place")}, matrix
-
-
-def on_both_strands(study: Study, row: dict) -> bool:
-    """A pattern's name says so. A weight matrix, which has a threshold, does by default."""
-    matrix = row["threshold"] is not None and getattr(study.fitted.generator, "both_strands_", True)
-    return study.dataset.details["alphabet"] == "dna" and bool(matrix or "|" in row["feature"])
+        name = row["feature"].removesuffix("@place")
+        if name in matrices:
+            # A pattern matches wherever its log odds are finite, and its name shows its strands.
+            rule = rules.get(name, (-1e30, "|" in name))
+            yield Motif(
+                name, matrices.pop(name), *rule, row["enriched"], sum(by_class(row.get("class_counts")))
+            )
 
 
 def _bits(matrix: np.ndarray) -> np.ndarray:
@@ -64,7 +96,6 @@ def _logo(ax: Axes, heights: np.ndarray, letters: str) -> None:
     shades = {letter: (_BASES if letters == "ACGT" else residues).get(letter, INK) for letter in letters}
     table = pd.DataFrame(np.where(heights > 0.01, heights, 0), range(1, len(heights) + 1), list(letters))
     logomaker.Logo(table, shades, "DejaVu Sans", ax=ax, vpad=0.03, baseline_width=0)
-    ax.set_ylabel("bits", fontsize=9)
 
 
 def _sites(sequences: Coded, weights: np.ndarray, threshold: float) -> np.ndarray:
@@ -81,45 +112,45 @@ def _places(ax: Axes, study: Study, sequences: Coded, starts: np.ndarray) -> Non
     places = starts - sequences.starts[rows]
     if np.ptp(lengths):
         places, edges = places / lengths[rows], np.linspace(0, 1, 21)
-        ax.xaxis.set_major_formatter(PercentFormatter(1))
+        ax.xaxis.set_major_formatter(percent)
     else:
         step = -(-lengths[0] // (_BINS if len(lengths) > 500 else _BINS // 2))
         places, edges = places + 1, np.arange(0, lengths[0] + step, step) + 0.5
+    holds = np.zeros((len(lengths), len(edges) - 1), bool)
+    holds[rows, edges.searchsorted(places, "right") - 1] = True
     for at, name in enumerate(study.classes):
-        own = study.drawn.y == name
-        share = np.histogram(places[own[rows]], edges)[0] / max(own.sum(), 1)
+        own = holds[study.drawn.y == name]
+        share = own.sum(axis=0) / max(len(own), 1)
         ax.stairs(share, edges, color=colour(at), linewidth=1.3, baseline=None)
         ax.stairs(share, edges, color=colour(at), alpha=0.3 / len(study.classes), fill=True)
     ax.set(xlim=edges[[0, -1]], ylim=(0, None))
     ax.yaxis.set_major_locator(MaxNLocator(2, steps=[1, 2, 5]))
-    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    ax.yaxis.set_major_formatter(percent)
 
 
 @figure
 def logos(study: Study) -> StyledFigure:
     """The best motifs' logos, each beside the places where it starts in each class."""
     sequences, letters, background = coded(study)
-    found = list(ranked_motifs(study, len(study.top)))
-    shown = list(islice((motif for motif in found if len(motif[1]) > 2), _LOGOS)) or found[:_LOGOS]
+    found = [motif for motif in ranked_motifs(study, len(study.top)) if len(motif.matrix) > 1]
+    shown = ([motif for motif in found if len(motif.matrix) > 2] or found)[:_LOGOS]
     if not shown:
-        raise NothingToShow("None of these features is a motif.")
+        raise NothingToShow("None of these features is a motif of several letters.")
     fig = StyledFigure(WIDE, 0.7 + 0.05 * len(study.classes) + 1.1 * len(shown))
     axes = fig.subplots(len(shown), 2, squeeze=False, sharex="col", width_ratios=[2, 3])
-    for (left, right), (row, matrix) in zip(axes, shown, strict=True):
-        _logo(left, _bits(matrix), letters)
-        top = np.log2(len(letters))
-        left.set(title=short(row["feature"], 40), xticks=[], ylim=(0, top), yticks=[0, int(top)])
+    top = np.log2(len(letters))
+    for (left, right), motif in zip(axes, shown, strict=True):
+        _logo(left, _bits(motif.matrix), letters)
+        left.set(title=short(motif.name, 38), xticks=[], ylabel="bits", ylim=(0, top), yticks=[0, int(top)])
         left.spines["bottom"].set_visible(False)
         with np.errstate(divide="ignore"):
-            weights = np.log2(matrix / background)
-        strands = [weights, weights[::-1, ::-1]][: 1 + on_both_strands(study, row)]
-        threshold = -1e30 if row["threshold"] is None else row["threshold"]
-        _places(
-            right, study, sequences, np.unique(np.hstack([_sites(sequences, w, threshold) for w in strands]))
-        )
-        if row["enriched"] is not None:
-            right.set_title(f"enriched in {short(row['enriched'])}", fontweight="normal", fontsize=9)
-    axes[0, 0].set_xlim(0.5, max(8, *(len(matrix) for _, matrix in shown)) + 0.5)
+            weights = np.log2(motif.matrix / background)
+        strands = [weights, weights[::-1, ::-1]][: 1 + motif.both_strands]
+        starts = np.unique(np.hstack([_sites(sequences, own, motif.threshold) for own in strands]))
+        _places(right, study, sequences, starts)
+        if motif.enriched is not None:
+            right.set_title(f"higher in {short(motif.enriched)}", fontweight="normal", fontsize=9)
+    axes[0, 0].set_xlim(0.5, max(8, *(len(motif.matrix) for motif in shown)) + 0.5)
     axes[-1, 1].set_xlabel("Start of the match in the sequence")
     class_legend(fig, study.classes)
     return fig
@@ -145,8 +176,11 @@ def class_logos(study: Study) -> StyledFigure:
     fig = StyledFigure(WIDE, 0.5 + 1.1 * len(classes))
     axes = fig.subplots(len(classes), squeeze=False, sharex=True)[:, 0]
     for ax, name, own in zip(axes, classes, heights, strict=True):
-        _logo(ax, own, letters)
-        ax.set(title=short(name), ylim=(0, tallest * 1.02))
+        if own.sum(axis=1).max() > tallest / 20:
+            _logo(ax, own, letters)
+        else:
+            ax.text(0.5, 0.4, "No position is conserved", transform=ax.transAxes, ha="center", color=GREY)
+        ax.set(title=short(name), ylabel="bits", xlim=(0.5, lengths[0] + 0.5), ylim=(0, tallest * 1.02))
         ax.yaxis.set_major_locator(MaxNLocator(2, steps=[1, 2, 5]))
     axes[-1].set_xlabel("Position")
     return fig

@@ -17,7 +17,7 @@ from featstore.store import Store
 
 T = TypeVar("T")
 _Plan = tuple[str, Callable[[Study], StyledFigure], str, str]  # section, figure, title, caption
-_LEADING = 6
+_LEADING = 5
 
 
 @dataclass(frozen=True)
@@ -53,22 +53,37 @@ def _plans(study: Study, scored: Scored | None) -> list[_Plan]:
     drawn, unit = len(study.drawn.y), words.unit(study)
     among = f" From {drawn:,} {unit}, drawn evenly from the classes." * (drawn < len(study.training))
     box = "Boxes span the middle half, and whiskers the middle 90%."
-    seen = " Descriptive: these same samples chose the genes, so even random labels would look separated."
+    seen = " Descriptive: these same samples chose the {}, so even random labels would look separated."
     seen *= study.training.labelled
     sites = "The share of each class's sequences in which the motif starts at each place."
     plans: list[_Plan] = [
         ("data", samples.class_sizes, "Class sizes", ""),
         ("data", samples.sample_traits, f"The {unit} in each class", box),
-        ("features", motifs.logos, "The best motifs, and where they match", sites + among),
+        (
+            "features",
+            motifs.logos,
+            "The best motifs, and where they match",
+            sites + among + seen.format("motifs"),
+        ),
         (
             "features",
             motifs.class_logos,
             "What each class conserves",
             "Taller letters are more conserved." + among,
         ),
-        ("features", genes.heat_map, "Clustered heat map", "Ward's clustering." + among + seen),
-        ("features", genes.gene_boxes, "The best genes in each class", box + among + seen),
-        ("features", genes.pca, "Principal components", "Of the genes in the table." + among + seen),
+        (
+            "features",
+            genes.heat_map,
+            "Clustered heat map",
+            "Ward's clustering." + among + seen.format("genes"),
+        ),
+        ("features", genes.gene_boxes, "The best genes in each class", box + among + seen.format("genes")),
+        (
+            "features",
+            genes.pca,
+            "Principal components",
+            "Of the genes in the table." + among + seen.format("genes"),
+        ),
     ]
     if scored is None:
         return plans
@@ -94,13 +109,14 @@ def _plans(study: Study, scored: Scored | None) -> list[_Plan]:
             "Confusion matrix",
             held_out + ", shaded by share of the row.",
         ),
+        ("performance", performance.confidence, "How sure the model was", f"{held_out}. {box}"),
     ]
 
 
 def _panel(study: Study, plan: _Plan) -> _Panel | None:
     section, draw, title, caption = plan
     fig, _ = _if_any(lambda: draw(study))
-    return fig and _Panel(section, title, caption, fig._repr_svg_(), fig.get_figwidth())
+    return None if fig is None else _Panel(section, title, caption, fig._repr_svg_(), fig.get_figwidth())
 
 
 def _context(study: Study) -> dict[str, Any]:

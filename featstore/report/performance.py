@@ -8,14 +8,26 @@ from typing import Any
 import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
-from matplotlib.ticker import NullLocator, PercentFormatter
+from matplotlib.ticker import NullLocator
 from sklearn import metrics
 from sklearn.base import clone
 
 from featstore.recipes import parse
 from featstore.recipes.calls import is_ours
-from featstore.report.study import MOST_CLASSES, NothingToShow, Study
-from featstore.report.style import COLOURS, GREY, HALF, INK, WIDE, StyledFigure, colour, figure, short
+from featstore.report.study import NothingToShow, Study
+from featstore.report.style import (
+    COLOURS,
+    GREY,
+    HALF,
+    INK,
+    WIDE,
+    StyledFigure,
+    boxes,
+    colour,
+    figure,
+    percent,
+    short,
+)
 
 METRICS = {
     "balanced_accuracy": "Balanced accuracy",
@@ -28,7 +40,7 @@ ROLES = ("features", "prepare", "select", "model")
 MOST_COMPARED, SIZE_FOLDS = 24, 3
 _SIZES = (1, 3, 10, 30, 100, 300)
 _CHANCE: dict[str, Any] = {"color": GREY, "linestyle": (0, (3, 3)), "linewidth": 1}
-_HEIGHT = 3.7
+_HEIGHT, _FEW_CLASSES = 3.4, 4
 
 
 def recipe_names(scores: pl.DataFrame) -> list[str]:
@@ -82,17 +94,19 @@ def _curves(
     """One curve for the positive class or, without one, for each class against the rest."""
     scored = study.scored
     classes, labels = scored.settings["classes"], scored.predictions["label"]
-    scores = scored.predictions["scores"].list.to_array(len(classes)).to_numpy()
     names = study.classes if scored.settings["positive"] is None else [scored.settings["positive"]]
     names = [name for name in names if 0 < (labels == name).sum() < len(labels)]
     if not names:
         raise NothingToShow("The tested samples are all of one class.")
-    below = len(names) > 4
+    below = len(names) > _FEW_CLASSES
     fig = StyledFigure(HALF, _HEIGHT + below * 0.1 * (len(names) + 2))
     ax = fig.subplots()
     lines = [
         draw(
-            ax, (labels == name).to_numpy(), scores[:, classes.index(name)], colour(study.classes.index(name))
+            ax,
+            (labels == name).to_numpy(),
+            scored.probabilities[:, classes.index(name)],
+            colour(study.classes.index(name)),
         )
         for name in names
     ]
@@ -138,12 +152,12 @@ def precision_recall(study: Study) -> StyledFigure:
 @figure
 def confusion_matrix(study: Study) -> StyledFigure:
     """What each class's held-out samples were taken for."""
-    classes = [name for name in study.scored.settings["classes"] if name in study.classes][:MOST_CLASSES]
+    classes = [name for name in study.scored.settings["classes"] if name in study.classes]
     pairs = study.scored.predictions.group_by("label", "predicted").len().iter_rows()
     found = {(label, predicted): count for label, predicted, count in pairs}
     counts = np.array([[found.get((label, predicted), 0) for predicted in classes] for label in classes])
-    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-    few, names = len(classes) <= 4, [short(name) for name in classes]
+    shares = counts / [[(study.scored.predictions["label"] == label).sum() or 1] for label in classes]
+    few, names = len(classes) <= _FEW_CLASSES, [short(name) for name in classes]
     fig = StyledFigure(*((HALF, _HEIGHT) if few else (WIDE * 0.8, 3 + 0.25 * len(classes))))
     ax = fig.subplots()
     ax.imshow(shares, "Blues", vmin=0, vmax=1, aspect="auto", interpolation="none")
@@ -157,6 +171,22 @@ def confusion_matrix(study: Study) -> StyledFigure:
     ax.set_yticks(range(len(names)), names)
     ax.set(xlabel="Predicted class", ylabel="True class", frame_on=False)
     ax.tick_params(length=0)
+    return fig
+
+
+@figure
+def confidence(study: Study) -> StyledFigure:
+    """The probability that the model gave to each held-out sample's true class."""
+    scored = study.scored
+    classes, labels = scored.settings["classes"], scored.predictions["label"].to_numpy().astype(str)
+    own = scored.probabilities[np.arange(len(labels)), np.searchsorted(classes, labels)]
+    many = len(study.classes) > _FEW_CLASSES
+    fig = StyledFigure(*((WIDE * 0.8, 0.8 + 0.27 * len(study.classes)) if many else (HALF, _HEIGHT)))
+    ax = fig.subplots()
+    boxes(ax, own, labels, study.classes, upright=False)
+    ax.axvline(1 / len(classes), **_CHANCE)
+    ax.set_yticks(range(len(study.classes)), map(short, study.classes))
+    ax.set(xlabel="Probability of the true class", xlim=(-0.02, 1.02), ylim=(len(study.classes) - 0.4, -0.6))
     return fig
 
 
@@ -185,8 +215,9 @@ def accuracy_by_size(study: Study) -> StyledFigure:
     ax.plot(sizes, means, "o-", color=COLOURS[0])
     ax.axhline(1 / len(result.settings["classes"]), **_CHANCE)
     ax.set(xscale="log", xlabel="Features", ylabel="Balanced accuracy", ylim=(None, 1.02))
-    ax.set_xticks(sizes, [f"{size:.0f}" for size in sizes])
+    ticks = sizes[np.append(sizes[1:] > 1.5 * sizes[:-1], True)]
+    ax.set_xticks(ticks, [f"{size:.0f}" for size in ticks])
     ax.xaxis.set_minor_locator(NullLocator())
-    ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    ax.yaxis.set_major_formatter(percent)
     ax.grid(axis="y")
     return fig

@@ -1,10 +1,10 @@
 """Figures of the samples themselves."""
 
 import numpy as np
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
 from featstore.report.study import NothingToShow, Study
-from featstore.report.style import HALF, StyledFigure, boxes, colour, figure, short
+from featstore.report.style import HALF, StyledFigure, boxes, colour, figure, percent, short
 
 TRAITS = {
     "length": "Sequence length",
@@ -48,6 +48,6 @@ def sample_traits(study: Study) -> StyledFigure:
             MaxNLocator(5 - len(varying), steps=[1, 2, 5], integer=trait.name == "length")
         )
         if trait.name in ("gc_content", "missing"):
-            ax.xaxis.set_major_formatter(PercentFormatter(1))
+            ax.xaxis.set_major_formatter(percent)
     axes[0].set_yticks(range(len(study.classes)), [short(name, 30 // len(varying)) for name in study.classes])
     return fig

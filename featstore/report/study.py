@@ -1,5 +1,7 @@
 """Everything that a report tells about one stored item, found or computed when first asked for."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -26,20 +28,20 @@ from featstore.store.training import Training
 MOST_CLASSES, MOST_LISTED = 20, 200  # in a figure, and features in the table
 _MOST_DRAWN, _MOST_DRAWN_CELLS, _FEWEST_DRAWN = 4_000, 6_000_000, 100
 _FEATURE_ROLES = ("features", "prepare", "select")
-_MARKER_COLUMNS = (
-    "effect",
-    "log2_fold_change",
-    "odds_ratio",
-    "q_value",
-    "score",
-    "rank",
-    "gini",
-    "threshold",
-)
+_MARKER_COLUMNS = ("effect", "log2_fold_change", "odds_ratio", "q_value", "score", "rank")
 
 
 class NothingToShow(FeatstoreError):
     """This part of a report does not apply to this item."""
+
+
+@contextmanager
+def _optional() -> Iterator[None]:
+    """A step that refuses these data costs the report one part, and not the whole."""
+    try:
+        yield
+    except FeatstoreError as error:
+        raise NothingToShow(str(error)) from None
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,11 @@ class Scored:
     def predictions(self) -> pl.DataFrame:
         """Of the first repeat, so that each sample counts once."""
         return self.evaluation.predictions.filter(row=self.row, repeat=1)
+
+    @cached_property
+    def probabilities(self) -> np.ndarray:
+        """Those predictions x classes."""
+        return self.predictions["scores"].list.to_array(len(self.settings["classes"])).to_numpy()
 
 
 def _matrix_traits(block: Any) -> pl.DataFrame:
@@ -136,6 +143,7 @@ class Study:
         return Source(self.item.ref, self.holder or self.dataset)
 
     @cached_property
+    @_optional()
     def recipe(self) -> Recipe:
         if (scored := self._stored_score) and scored.stored:
             return Recipe.from_json(
@@ -169,22 +177,20 @@ class Study:
         X = data.where(np.isin(np.arange(len(data)), rows))[np.arange(len(rows))]
         return Drawn(X, self.dataset.labels[rows], rows)
 
+    @_optional()
     def score_drawn(self, recipes: list[Recipe], folds: int) -> scoring.Evaluation:
         """Cross-validate on the drawn samples, under the groups of the stored evaluation or the dataset."""
         drawn, stored = self.drawn, self._stored_score and self._stored_score.stored
         groups = self.dataset.groups((stored.details["groups"] or [None])[-1] if stored else None)
-        try:
-            self._source.training()  # It refuses columns that were chosen with the labels.
-            return scoring.evaluate(
-                drawn.X,
-                self.dataset.samples[drawn.rows],
-                recipes,
-                cv=folds,
-                groups=None if groups is None else groups[drawn.rows],
-                positive=self.dataset.details["positive"],
-            )
-        except FeatstoreError as error:
-            raise NothingToShow(str(error)) from None
+        self._source.training()  # It refuses columns that were chosen with the labels.
+        return scoring.evaluate(
+            drawn.X,
+            self.dataset.samples[drawn.rows],
+            recipes,
+            cv=folds,
+            groups=None if groups is None else groups[drawn.rows],
+            positive=self.dataset.details["positive"],
+        )
 
     @cached_property
     def _score_or_reason(self) -> Scored | NothingToShow:
@@ -208,7 +214,8 @@ class Study:
         X, y, rows = self.fitted_on.X, self.fitted_on.y, self.fitted_on.rows
         groups = self.dataset.groups()
         groups = scoring.training_groups(X, None if groups is None else groups[rows])
-        return fit_features(replace(self.recipe, model=None), X, y, groups, describe=True)
+        with _optional():
+            return fit_features(replace(self.recipe, model=None), X, y, groups, describe=True)
 
     @cached_property
     def fitted_on(self) -> Drawn:
@@ -224,7 +231,7 @@ class Study:
         table = self.holder.features if self.holder else self.fitted.describe()
         if not len(table):
             raise NothingToShow("No feature was tied to the labels, so none was kept.")
-        absent = {name: pl.Float64 for name in _MARKER_COLUMNS} | {"enriched": pl.String}
+        absent = dict.fromkeys(_MARKER_COLUMNS, pl.Float64) | {"enriched": pl.String}
         table = table.with_columns(
             pl.lit(None, kind).alias(name) for name, kind in absent.items() if name not in table
         )
@@ -234,7 +241,7 @@ class Study:
 
     @cached_property
     def top(self) -> pl.DataFrame:
-        """The listed features, with `note`, a gene's symbol or description, and `name`, the best for a figure."""
+        """The listed features, with a gene's symbol or description as `note`, and a `name` for figures."""
         table, genes = self.ranked.head(MOST_LISTED), self.dataset.genes
         texts = [name for name in genes.columns[1:] if genes[name].dtype == pl.String]
         symbols = [name for name in texts if "symbol" in name.lower() or "name" in name.lower()]

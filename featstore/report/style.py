@@ -2,14 +2,14 @@
 
 import io
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import Any
 
 import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
@@ -51,12 +51,6 @@ _SETTINGS: Any = {
 }
 
 
-@contextmanager
-def _styled() -> Iterator[None]:
-    with mpl.rc_context(_SETTINGS):
-        yield
-
-
 class StyledFigure(Figure):
     """Keeps its look whenever it is saved, and shows in a notebook without `pyplot`."""
 
@@ -64,7 +58,7 @@ class StyledFigure(Figure):
         super().__init__(figsize=(width, height), layout="constrained")
 
     def savefig(self, *args: Any, **kwargs: Any) -> None:
-        with _styled():
+        with mpl.rc_context(_SETTINGS):
             super().savefig(*args, **kwargs)
 
     def _repr_svg_(self) -> str:
@@ -81,7 +75,7 @@ def figure(draw: Callable[[Study], StyledFigure]) -> Callable[[Item | Study], St
     @wraps(draw)
     def drawn(study: Item | Study) -> StyledFigure:
         study = study if isinstance(study, Study) else Study(study)
-        with study.item.store.working(), _styled():
+        with study.item.store.working(), mpl.rc_context(_SETTINGS):
             return draw(study)
 
     return drawn
@@ -93,6 +87,10 @@ def short(text: str, most: int = 30) -> str:
     return text if len(text) <= most else f"{text[: most * 2 // 3]}…{text[most * 2 // 3 + 1 - most :]}"
 
 
+def percent(share: float, _position: float) -> str:
+    return f"{share * 100:g}%"
+
+
 def colour(at: int) -> str:
     return COLOURS[at % len(COLOURS)]
 
@@ -100,7 +98,7 @@ def colour(at: int) -> str:
 def class_legend(fig: Figure, classes: Sequence[str]) -> None:
     """Above the plots, in as many columns as fit."""
     names = [short(name) for name in classes]
-    columns = max(1, int(fig.get_figwidth() / (0.55 + 0.07 * max(map(len, names)))))
+    columns = max(1, int(fig.get_figwidth() / (0.5 + 0.062 * max(map(len, names)))))
     handles = [Patch(color=colour(at)) for at in range(len(names))]
     fig.legend(handles, names, loc="outside upper left", ncols=columns)
 
@@ -125,6 +123,7 @@ def boxes(ax: Axes, values: np.ndarray, labels: np.ndarray, classes: Sequence[st
             shades += [colour(at)] * len(own)
     if lines:
         segments, colours, widths = zip(*lines, strict=True)
-        ax.add_collection(mpl.collections.LineCollection(segments, colors=colours, linewidths=widths))
-    ax.scatter(*np.vstack(dots).T, s=9, color=shades or None, linewidths=0, zorder=3)
+        ax.add_collection(LineCollection(segments, colors=colours, linewidths=widths))
+    x, y = np.vstack(dots).T
+    ax.scatter(x, y, s=9, color=shades or None, linewidths=0, zorder=3)
     ax.autoscale_view()

@@ -86,18 +86,24 @@ def _levels(study: Study) -> list[Column]:
     ]
 
 
+def _note(row: dict[str, Any]) -> str | None:
+    """A gene's description, or the k-grams that weigh most for a block's class."""
+    weighed = zip(row.get("kgrams") or [], row.get("weights") or [], strict=False)
+    heaviest = [kgram for kgram, weight in weighed if weight > 0][:3]
+    return f"led by {', '.join(heaviest)}" if heaviest else row["note"]
+
+
 def _stability(study: Study, scored: Scored | None) -> list[Cell]:
-    chosen = scored.evaluation.selections.filter(row=scored.row) if scored else []
-    if not (scored and len(chosen) and scored.settings["folds"] > 1):
+    if scored is None or scored.settings["folds"] == 1:
         return []
-    shares = dict(chosen["feature", "frequency"].iter_rows())  # type: ignore[call-overload]
-    return [_level(shares.get(feature, 0), True) for feature in study.top["feature"]]
+    shares = dict(scored.evaluation.selections.filter(row=scored.row)["feature", "frequency"].iter_rows())
+    return [_level(shares.get(feature, 0), True) for feature in study.top["feature"]] if shares else []
 
 
 def feature_table(study: Study, scored: Scored | None) -> list[Column]:
     """Only the columns that hold something."""
     top, two = study.top, "{:.2f}".format
-    names = [Cell(name, name, note=note) for name, note in top["feature", "note"].iter_rows()]
+    names = [Cell(row["feature"], row["feature"], note=_note(row)) for row in top.rows(named=True)]
     enriched = [Cell(name or "", name, class_colour(study, name)) for name in top["enriched"]]
     columns = [
         Column("#", "The rank", _numbers(range(1, len(top) + 1), str)),
@@ -109,7 +115,9 @@ def feature_table(study: Study, scored: Scored | None) -> list[Column]:
         Column("Effect size", "Cohen's d", _numbers(top["effect"], two)),
         Column("Score", "The selector's", _numbers(top["score"])),
         Column(
-            "q-value", "The false discovery rate over all candidates", _numbers(top["q_value"], _probability)
+            "q\N{NON-BREAKING HYPHEN}value",
+            "The false discovery rate over all candidates",
+            _numbers(top["q_value"], _probability),
         ),
         Column("Stability", "The share of folds that chose this same feature", _stability(study, scored)),
     ]

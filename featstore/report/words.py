@@ -15,7 +15,13 @@ from featstore.report.study import MOST_CLASSES, Scored, Study
 
 _FEW, _BEYOND_CHANCE = 10, 2.5  # samples of a class, and standard errors
 _MOST_COMPARED_FOR_COPIES = 250_000
-_GRADES = ((0.9, "almost perfectly"), (0.65, "well"), (0.3, "moderately well"), (0, "only weakly"))
+_GRADES = (
+    (0.96, "almost perfectly"),
+    (0.85, "very well"),
+    (0.65, "well"),
+    (0.3, "moderately well"),
+    (0, "only weakly"),
+)
 _STEPS = {
     "kgrams": "k-grams",
     "msg": "mutated subsequence generation",
@@ -50,16 +56,17 @@ def verdict(study: Study, scored: Scored) -> str:
     """How well the classes separate: graded only if the score is clearly above chance."""
     classes, accuracy = scored.settings["classes"], scored.scores["balanced_accuracy"]
     sizes, chance = scored.predictions["label"].value_counts()["count"].to_numpy(), 1 / len(classes)
-    subject = " and ".join(classes) if len(classes) == 2 else f"The {len(classes)} classes"
+    subject = "Classes “{}” and “{}”".format(*classes) if len(classes) == 2 else f"The {len(classes)} classes"
     if study.dataset.details["background"] == "shuffle":
-        subject = "Real sequences and their shuffles"
+        subject = "Real against shuffled: the two"
     if (sizes >= _FEW).sum() < 2:
         return f"There are too few {unit(study)} to say how well the classes separate"
     error = np.sqrt((chance * (1 - chance) / sizes).sum()) / len(sizes)
     folds = 1 if scored.settings["pooled"] else scored.settings["folds"]
     error = max(error, (scored.scores["balanced_accuracy_sd"] or 0) / np.sqrt(folds))
-    if accuracy < chance + _BEYOND_CHANCE * error or (scored.scores["permutation_p"] or 0) > 0.1:
-        return f"{subject} separate no better than chance could explain"
+    shuffles_did_as_well = scored.settings["permutations"] >= 19 and scored.scores["permutation_p"] > 0.05
+    if accuracy < chance + _BEYOND_CHANCE * error or shuffles_did_as_well:
+        return f"{subject} do not separate clearly better than chance"
     skill = (accuracy - chance) / (1 - chance)
     return f"{subject} separate {next(words for least, words in _GRADES if skill >= least)}"
 
@@ -67,11 +74,14 @@ def verdict(study: Study, scored: Scored) -> str:
 def answer(study: Study, scored: Scored) -> str:
     scores, chance = scored.scores, 1 / len(scored.settings["classes"])
     text = (
-        f"On {unit(study)} that it had not seen, the model was right {scores['balanced_accuracy']:.0%} of "
+        f"On {unit(study)} that it had not seen, the model was right {scores['balanced_accuracy']:.1%} of "
         f"the time, averaged over the classes. Guessing would be right {chance:.0%} of the time."
     )
+    if study.dataset.details["background"] == "shuffle":
+        text += " Any real sequence differs from its shuffle, so this is no measure of binding."
     if scores["permutation_p"] is not None:
-        text += f" Against {scored.settings['permutations']:,} shuffles of the labels, p = {scores['permutation_p']:.2g}."
+        shuffles = scored.settings["permutations"]
+        text += f" Against {shuffles:,} shuffles of the labels, p = {scores['permutation_p']:.2g}."
     return text
 
 
@@ -113,7 +123,9 @@ def facts(study: Study) -> Iterator[tuple[str, str]]:
     yield "Duplicates", _duplicates(study)
     if classes > 1:
         named = traits.rename(TRAITS, strict=False).with_columns(dataset.samples["label"])
-        found = pl.concat([confounders(named), confounders(dataset.samples)])
+        found = pl.concat([confounders(named), confounders(dataset.samples)]).sort(
+            "strength", descending=True
+        )
         listed = "; ".join(f"{name} (strength {strength:.2f} of 1)" for name, strength, _ in found.rows())
         yield "Also differs by class", listed or "No annotation or overall property of the samples"
 

@@ -128,6 +128,9 @@ def _of_matrix(X: Matrix, labels: np.ndarray, columns: np.ndarray, test: bool, e
         ones = np.rint(shown.mean * shown.count)[binary]
         p[binary] = fisher_test(*_two_by_two(ones, shown.count[binary], top[binary]))
     fold_change = _fold_change(scale, linear[columns], top[columns])
+    if scale.kind == "plain":  # Only counts and shares have a ratio. Scores have none.
+        scores = (seen.negative > 0) | ((seen.fractional > 0) & (seen.largest > 1))
+        fold_change[scores[columns]] = np.nan
     return _Measured(shown[columns], tested[columns], binary[columns], fold_change, p)
 
 

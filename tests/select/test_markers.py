@@ -107,6 +107,10 @@ def test_fold_change_of_single_cell_logarithms():
     assert table(X, list("aabb"))["log2_fold_change"][0] == pytest.approx(2)
 
 
+def test_signed_scores_have_no_fold_change():
+    assert table([[-1], [2], [5], [6]], list("aabb"), expression=False)["log2_fold_change"][0] is None
+
+
 def test_sparse_blocks_give_the_dense_table(monkeypatch):
     X, y = reads(4, depth=2, level=0)
     expected = table(X, y)
