@@ -172,6 +172,6 @@ def cut(
         raise genome.error("it has no room for a background away from the peaks. Try --background shuffle.")
     genome.note(
         f"Added {len(random):,} random intervals, each with a peak's chromosome and length, "
-        f"and on average within {random['gc_gap'].mean():.1%} of its GC content."
+        f"and on average within {random['gc_gap'].to_numpy().mean():.1%} of its GC content."
     )
     return samples, _samples(random, ["chrom", "start", "end", "strand"])

@@ -126,7 +126,7 @@ def headed(source: Source, every: Callable[[], Records], semicolons: bool = Fals
     header = _whole_header(rows[start], rows[start + 1 :], width)
     has_header = source.options.header
     if has_header is None:
-        has_header = _is_header(header, rows[start + 1 :])
+        has_header = _is_header(header, rows[start + 1 :]) or (len(header) > 2 and source.known.fill(header))
     first = lines[start] + has_header
     again = records.GAP.join(rows[start]) if has_header else None  # `cat` repeats the header.
     if not has_header:

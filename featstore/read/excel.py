@@ -40,7 +40,9 @@ def read(source: Source) -> Table:
     tables = tables or [name for name, cells in sheets.items() if not cells.is_empty()]
     if len(tables) != 1:
         raise source.error(
-            f"choose among {some(tables, 20)} with --sheet." if tables else "the sheet is empty."
+            f"choose among {some(tables, 20)} with --sheet or --labels-sheet."
+            if tables
+            else "the sheet is empty."
         )
     if len(workbook.sheet_names) > 1:
         source.note(f"Read the sheet {tables[0]!r} of {source.name}.")

@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from featstore.core.errors import some
 from featstore.core.sequences import buffers
 from featstore.read import names
 from featstore.read.parts import Samples, as_text, named
@@ -20,7 +21,9 @@ _BEFORE = r"(?:^|[\s,;|\[])"
 _KEY = r"[A-Za-z_]\w*"
 _VALUE = r'"[^"]*"|[^\s,;|\]]*'
 _SPECIES = r"[^=]+?(?: [A-Z]{2}=|$)"  # UniProt's OS= has spaces and no quotes.
+_SAMPLE = 1000  # headers that show which fields there are
 _MOST_FIELDS = 20
+_MOST_CLASSES = 20  # With more variety, the words after a label are a description.
 _COMMENT = ";#!"
 
 
@@ -44,23 +47,26 @@ def _cut(text: bytes) -> tuple[pl.Series, pa.LargeStringArray]:
 
 def _whole_records(source: Source) -> Iterator[bytes]:
     pending: list[bytes] = []
+
+    def joined() -> bytes:
+        pending[:] = [b"".join(pending)]  # Frees the pieces, which may be a chromosome's.
+        return pending.pop()
+
     for chunk in source.chunks():
         if not pending:
             first = re.search(r"^[ \t]*>", chunk, re.MULTILINE)
             _check_preamble(source, chunk[: first.start()] if first else chunk)
-            if not first:
-                continue
-            chunk = chunk[first.end() - 1 :]
+            pending += [chunk[first.end() - 1 :].encode()] if first else []
+            continue
         text = chunk.encode()
-        last = text.rfind(b"\n>") + 1
-        if last:
-            yield b"".join([*pending, text[:last]])
-            pending = []
-        pending.append(text[last:])
+        start = text.find(b"\n>") + 1
+        if start or text.startswith(b">"):
+            pending.append(text[:start])
+            yield joined()
+        pending.append(text[start:])
     if not pending:
         raise source.error("there is no FASTA record. A record starts with a line that starts with '>'.")
-    pending[:] = [b"".join(pending)]
-    yield pending.pop()
+    yield joined()
 
 
 def _check_preamble(source: Source, text: str) -> None:
@@ -81,7 +87,7 @@ def read(source: Source) -> Iterator[Samples]:
 
 def _keys(headers: pl.Series, wanted: str | None) -> list[str]:
     """The keys of the `key=value` fields that most of the first headers have, and the label's."""
-    sample = headers.head(1000).to_list()
+    sample = headers.head(_SAMPLE).to_list()
     field = re.compile(f"{_BEFORE}({_KEY})=")
     counts = Counter(key for header in sample for key in dict.fromkeys(field.findall(header)))
     usual = [key for key, count in counts.items() if 2 * count >= len(sample)][:_MOST_FIELDS]
@@ -101,15 +107,33 @@ def described(source: Source, pieces: Iterator[tuple[pl.Series, pa.LargeStringAr
         if "id" in fields and ids.null_count() == len(ids):
             ids = fields.pop("id")
         columns = list(fields.items())
+        label = "label" if "label" in fields else next(filter(names.LABEL.fullmatch, fields), None)
         if not headers.str.contains(f"^\\S*(?:[\\s,;|\\[\\]]+{taken})*[\\s,;|\\]]*$").all():
             columns.append(("description", as_text(headers.str.strip_prefix(bare))))
-        label = "label" if "label" in fields else next(filter(names.LABEL.fullmatch, fields), None)
+            if key := source.options.label_column or label:
+                _check_whole_labels(source, headers.gather_every(len(headers) // _SAMPLE + 1), key)
         yield Samples(ids, named(columns), label, sequences, headers)
+
+
+def _check_whole_labels(source: Source, headers: pl.Series, key: str) -> None:
+    """A value ends at a space, which must not make one class of `T cell` and `T helper`."""
+    if source.label or source.options.label_pattern or source.options.labels is not None:
+        return
+    words = headers.str.extract(
+        f'(?:^|[\\s,;|]){re.escape(key)}=([^",;|]+?)(?: +{_KEY}=|[,;|]|$)'
+    ).drop_nulls()
+    longer = words.unique().sort()
+    merged = longer.filter(longer.str.extract(r"^\S*", 0).is_duplicated())
+    if len(merged) and len(longer) <= min(_MOST_CLASSES, len(words) / 2):
+        raise source.error(
+            f"{some(merged, 3)} may be one class or several. Say which: --label-pattern '{key}=(\\S+)' "
+            f"takes one word, and '{key}=(.+)' the rest of the header."
+        )
 
 
 def _field(headers: pl.Series, key: str) -> pl.Series:
     if key == "OS":
         return as_text(headers.str.extract(f" OS=({_SPECIES})").str.replace(" [A-Z]{2}=$", ""))
     # A whole match is found three times as fast as a group.
-    found = headers.str.extract(f"{_BEFORE}{key}=(?:{_VALUE})", 0)
+    found = headers.str.extract(f"\\[{key}=[^\\]]*|{_BEFORE}{key}=(?:{_VALUE})", 0)
     return as_text(found.str.splitn("=", 2).struct[1].str.strip_chars('"'))

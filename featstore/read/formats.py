@@ -16,7 +16,6 @@ import scipy.sparse as sp
 
 from featstore.read import arrays, frames, matrix_table, sequence_table
 from featstore.read.bed import Intervals
-from featstore.read.layout import Known
 from featstore.read.parts import Measurements, Samples
 from featstore.read.sources import Source
 from featstore.read.table import Table
@@ -49,6 +48,11 @@ _SIGNS = {
     "fasta": r"\A(([;#!].*|(?![;#!])[^\t,;\n]*)\n)*?[ \t]*>",
     "bed": r"\A((track|browser|#).*\n)*chr\w+\t\d+\t\d+\s",
 }
+_ENDINGS = {  # for text that bears none of these signs
+    **dict.fromkeys([".fa", ".fasta", ".fna", ".faa"], "fasta"),
+    **dict.fromkeys([".fq", ".fastq"], "fastq"),
+    **dict.fromkeys([".bed", ".narrowpeak", ".broadpeak"], "bed"),
+}
 _REFUSED = {
     "cls": "a CLS file holds labels. Give it after --labels, with its matrix.",
     "motifs": "it holds motifs, not samples.",
@@ -64,12 +68,9 @@ def detect(source: Source) -> str:
         return found
     if not (start := source.start.lstrip()):
         raise source.error("the file is empty.")
-    if re.search(r"\.(bed|narrowpeak|broadpeak)(\.\w+)?$", source.path.name.lower()):
-        return "bed"
-    found = next((name for name, sign in _SIGNS.items() if re.match(sign, start + "\n")), None)
-    return found or (
-        "bed" if source.options.genome else "fastq" if ".fastq" in source.path.suffixes else "table"
-    )
+    endings = (_ENDINGS.get(ending.lower()) for ending in source.path.suffixes[-2:])
+    named = next(filter(None, endings), "bed" if source.options.genome else "table")
+    return next((name for name, sign in _SIGNS.items() if re.match(sign, start + "\n")), named)
 
 
 def _reader(source: Source) -> tuple[str, Callable[[Source], Any]]:
@@ -101,7 +102,7 @@ def side_table(source: Source) -> Table:
     return reader(source)
 
 
-def content(source: Source, known: Known, ids: Any, feature_names: Any) -> Measurements | Intervals | Parts:
+def content(source: Source, ids: Any, feature_names: Any) -> Measurements | Intervals | Parts:
     if source.data is None:
         format, reader = _reader(source)
         found = partial(reader, source) if format in ("fasta", "fastq") else reader(source)
@@ -113,5 +114,5 @@ def content(source: Source, known: Known, ids: Any, feature_names: Any) -> Measu
         found = arrays.read(source, ids, feature_names)
     if not isinstance(found, Table):
         return found
-    column = None if known.features else sequence_table.sequence_column(found)
-    return matrix_table.read(found, known) if column is None else partial(sequence_table.read, found, column)
+    column = sequence_table.sequence_column(found)
+    return matrix_table.read(found) if column is None else partial(sequence_table.read, found, column)

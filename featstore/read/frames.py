@@ -43,7 +43,10 @@ class FrameRows(Rows):
     def _numbers(self, column: int) -> tuple[np.ndarray, np.ndarray | bool]:
         array = self.batch.column(column)
         if not _is_number(array.type):
-            return numbers.parse(self.text(column))
+            text = self.text(column)
+            if pa.types.is_dictionary(array.type) or numbers.are_codes(text):
+                return np.full(len(text), np.nan), text.is_not_null().to_numpy()
+            return numbers.parse(text)
         if array.null_count or pa.types.is_decimal(array.type):
             array = array.cast(pa.float64(), safe=False)
         return array.to_numpy(zero_copy_only=False), False

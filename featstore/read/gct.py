@@ -7,7 +7,6 @@ import polars as pl
 
 from featstore.core.errors import some
 from featstore.read import matrix_table, names, records
-from featstore.read.layout import Known
 from featstore.read.parts import Columns, Measurements
 from featstore.read.sources import Source
 
@@ -47,7 +46,7 @@ def read(source: Source) -> Measurements:
         text_columns=text,
         text_rows=text_rows,
     )
-    matrix = matrix_table.read(table, Known())
+    matrix = matrix_table.read(table)
     found = len(matrix.features), len(matrix.samples.ids)
     if found != (genes, samples):
         raise source.error(

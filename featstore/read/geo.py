@@ -6,7 +6,6 @@ from dataclasses import replace
 import polars as pl
 
 from featstore.read import matrix_table, records
-from featstore.read.layout import Known
 from featstore.read.parts import Measurements, as_text, named
 from featstore.read.sources import Source
 
@@ -67,7 +66,7 @@ def read(source: Source) -> Measurements:
         text_columns=frozenset([0]),
         text_rows=0,
     )
-    matrix = matrix_table.read(table, Known())
+    matrix = matrix_table.read(table)
     ids = matrix.samples.ids
     places = {
         accession: place for place, accession in about.pop("geo_accession", dict(enumerate(ids))).items()

@@ -14,15 +14,14 @@ from featstore.read.table import Table
 
 
 class Lookup:
-    """Columns to join by id, or by position where the format has no ids."""
+    """Columns to join by the one of `keys` that best matches the data's ids; with no keys, by position."""
 
-    def __init__(self, source: Source, columns: Columns, keys: list[str]) -> None:
+    def __init__(self, source: Source, columns: Columns, keys: list[str], spare: bool = False) -> None:
         self.source, self.columns = source, columns
-        self.keys = {
-            key: _without_paths(as_text(columns[key])) for key in keys
-        }  # the columns that may be ids
+        self.keys = {key: _without_paths(as_text(columns[key])) for key in keys}
         self.used = np.zeros(len(next(iter(columns.values()))), bool)
-        self.ids = {id: None for ids in self.keys.values() for id in ids.drop_nulls()}
+        self.used[len(self.used) - spare :] = True  # A spare last row need not match a sample.
+        self.ids = {id: None for ids in self.keys.values() for id in ids.filter(~self.used).drop_nulls()}
         self._rows: dict[str, int] = {}
         self._key = ""
 
@@ -33,7 +32,7 @@ class Lookup:
             first = row if id is None else self._rows.setdefault(id, row)
             if first != row and any(column[first] != column[row] for column in self.columns.values()):
                 raise self.source.error(f"the id {id!r} has two rows that differ. Keep one of them.")
-            self.used[row] = first != row
+            self.used[row] |= first != row
 
     def rows(self, ids: pl.Series, start: int) -> pl.Series:
         """The row, or null, for each of these ids. `start` samples came before them."""
@@ -87,7 +86,12 @@ def _from_table(table: Table) -> Lookup:
             or (table.is_text[c] and table.variety(c) > 0.9)
         )
     ]
-    return Lookup(table.source, columns, keys or list(columns)[:1])
+    # Two words such as `ann,liver` may be a header or a first row. As a row they harm nothing.
+    unsure = table.headed and len(kept) == 2 and not table.matching(names.ID)
+    unsure = unsure and all(cells.dtype == pl.String and name not in cells for name, cells in columns.items())
+    if unsure:
+        columns = {name: cells.append(pl.Series([name])) for name, cells in columns.items()}
+    return Lookup(table.source, columns, keys or list(columns)[:1], spare=unsure)
 
 
 def _from_series(source: Source, series: Any, data: list[Any]) -> Lookup:
@@ -109,9 +113,8 @@ def _from_series(source: Source, series: Any, data: list[Any]) -> Lookup:
 
 def lookup(source: Source, value: str, data: list[Any]) -> Lookup:
     """Read a file, a frame, a mapping or an array. The last two fill one column, named `value`."""
-    source.options = replace(
-        source.options, input_format=None, sheet=None, header=None
-    )  # Those are the data's.
+    shared = source.options  # Some of them describe only the data's files.
+    source.options = replace(shared, input_format=None, genome=None, header=None, sheet=shared.labels_sheet)
     given = source.data
     if given is None and formats.detect(source) == "cls":
         return Lookup(source, {value: gct.classes(source)}, [])

@@ -8,18 +8,10 @@ import polars as pl
 
 from featstore.core.errors import some
 from featstore.read import names
-from featstore.read.numbers import looks_like_classes
-from featstore.read.table import Table
+from featstore.read.numbers import are_codes, looks_like_classes
+from featstore.read.table import Rows, Table
 
 _MOST_CANDIDATES = 20  # text columns that are tried as ids
-
-
-@dataclass(frozen=True)
-class Known:
-    """Names from outside the table, which show where its samples and genes are."""
-
-    samples: Collection[str] = ()
-    features: Collection[str] = ()
 
 
 @dataclass(frozen=True)
@@ -32,25 +24,31 @@ class Layout:
     label: int | None  # the column of labels
 
 
-def is_label(table: Table, name: str, cells: pl.Series) -> bool:
+def _is_label(table: Table, name: str, cells: pl.Series) -> bool:
     """Whether the row or column with this name and these cells holds labels."""
     return name == table.source.options.label_column or (
         bool(names.LABEL.fullmatch(name)) and looks_like_classes(cells)
     )
 
 
+def _annotation_columns(table: Table) -> set[int]:
+    """The columns that --annotations names. Its other names must be those of rows."""
+    wanted = table.source.options.annotations
+    return {table.find(name) for name in wanted if name in table.header or name not in table.head.text(0)}
+
+
 def _text_columns(table: Table) -> set[int]:
     """The columns that hold no measurements, whichever way round the matrix lies."""
     options = table.source.options
-    text = {table.find(name) for name in (*options.annotations, options.id_column) if name}
+    text = _annotation_columns(table) | {table.find(name) for name in [options.id_column] if name}
     text |= {column for column in (table.ids, table.label) if column is not None}
     if table.text_columns is not None:
         return text | table.text_columns
     numbers, words = table.census
     text |= {*np.flatnonzero(table.is_text).tolist(), *table.matching(names.DESCRIPTION)}
     text |= {column for column, name in enumerate(table.header) if not name and not numbers[:, column].any()}
-    # Ids such as 007 and 2310009E13 pass for numbers.
-    if names.ID.fullmatch(table.header[0]) or 2 * words[:, 0].sum() >= numbers[:, 0].sum() + 1:
+    worded = 2 * words[:, 0].sum() > numbers[:, 0].sum()
+    if worded or names.ID.fullmatch(table.header[0]) or are_codes(table.head.text(0)):
         text.add(0)
     return text
 
@@ -79,9 +77,9 @@ def _in_header(table: Table, columns: list[int], known: Collection[str]) -> bool
     return None if max(across, down) <= 2 * min(across, down) else across > down
 
 
-def _orientation(table: Table, text: set[int], labels: list[int], known: Known) -> tuple[str, str]:
+def _orientation(table: Table, text: set[int], labels: list[int]) -> tuple[str, str]:
     """Where the genes are, and what says so."""
-    source = table.source
+    source, known = table.source, table.source.known
     if table.genes:
         return table.genes, "as its format has them"
     if source.options.genes:
@@ -89,9 +87,8 @@ def _orientation(table: Table, text: set[int], labels: list[int], known: Known) 
     first = table.head.text(0).fill_null("")
     if "\t".join(table.header[:6]).lower() == "geneid\tchr\tstart\tend\tstrand\tlength":
         return "rows", "as featureCounts writes them"
-    if first.is_in(names.HTSEQ_TOTALS).any() or (
-        not table.headed and table.is_text.tolist() == [True, False]
-    ):
+    bare_counts = not table.headed and table.is_text.tolist() == [True, False]
+    if bare_counts or first.is_in(names.HTSEQ_TOTALS).any():
         return "rows", "as HTSeq writes them"
     if table.matching(names.ALIGNMENT):
         return "rows", "since the columns are BAM files"
@@ -102,9 +99,7 @@ def _orientation(table: Table, text: set[int], labels: list[int], known: Known) 
         return "columns" if found else "rows", "from the names of the genes"
     if labels:
         return "columns", f"from the column {table.header[labels[0]]!r}"
-    if _count_text_rows(table, text) or any(
-        is_label(table, first[row], table.head.row(row)[1:]) for row in label_rows(table, first)
-    ):
+    if _count_text_rows(table, text) or label_rows(table, table.head, first, np.arange(1, len(table.header))):
         return "rows", "from its row of labels"
     if source.data is not None:
         return "columns", "as is usual in Python"
@@ -120,10 +115,10 @@ def _orientation(table: Table, text: set[int], labels: list[int], known: Known) 
     )
 
 
-def label_rows(table: Table, ids: pl.Series) -> list[int]:
-    """The rows whose id is a name for labels."""
-    wanted = ids == (table.source.options.label_column or "label")
-    return (wanted | names.among(ids, names.LABEL)).arg_true().to_list()
+def label_rows(table: Table, rows: Rows, ids: pl.Series, samples: np.ndarray) -> list[int]:
+    """The rows that hold labels, by their `ids` and their cells in the columns of `samples`."""
+    named = (ids == (table.source.options.label_column or "label")) | names.among(ids, names.LABEL)
+    return [row for row in named.arg_true() if _is_label(table, ids[row], rows.row(row).gather(samples))]
 
 
 def _has_row_numbers(table: Table) -> bool:
@@ -159,7 +154,7 @@ def _label_columns(table: Table) -> list[int]:
     found = [
         column
         for column, name in enumerate(table.header)
-        if (name == wanted or names.LABEL.fullmatch(name)) and is_label(table, name, table.head.text(column))
+        if (name == wanted or names.LABEL.fullmatch(name)) and _is_label(table, name, table.head.text(column))
     ]
     found.sort(key=lambda column: (table.header[column] != wanted, table.header[column].lower() != "label"))
     return found if table.label is None else [table.label, *found]
@@ -170,7 +165,7 @@ def _counts_rows(table: Table, column: int) -> bool:
     return table.variety(column) > 0.9 and table.head.text(column).str.contains(r"^\d+$").all()
 
 
-def _beside_samples(table: Table, text: set[int], known: Known) -> set[int]:
+def _beside_samples(table: Table, text: set[int]) -> set[int]:
     """With genes in rows, the columns that are no samples."""
     if table.text_columns is not None:
         return text
@@ -178,13 +173,13 @@ def _beside_samples(table: Table, text: set[int], known: Known) -> set[int]:
     if not table.matching(names.ID) and table.source.data is None and _counts_rows(table, 0):
         about.add(0)
     # A labelled sample that holds words is refused for them, not passed over.
-    samples = {c for c, name in enumerate(table.header) if name in known.samples and (c or 0 not in text)}
-    return (text | about) - samples | set(map(table.find, table.source.options.annotations))
+    samples = {c for c, name in enumerate(table.header) if name in table.source.known.samples} - (text & {0})
+    return ((text | about) - samples) | _annotation_columns(table)
 
 
-def _beside_genes(table: Table, text: set[int], known: Known) -> set[int]:
+def _beside_genes(table: Table, text: set[int]) -> set[int]:
     """With genes in columns, the columns that are no genes."""
-    about = set(table.matching(names.ABOUT_SAMPLES))
+    known, about = table.source.known, set(table.matching(names.ABOUT_SAMPLES))
     if _best_column(table, [0], known.samples)[1]:
         about.add(0)
     if 0 not in text | about or names.LABEL.fullmatch(table.header[0]) or _has_row_numbers(table):
@@ -192,21 +187,23 @@ def _beside_genes(table: Table, text: set[int], known: Known) -> set[int]:
     return text | {column for column in about if table.header[column] not in known.features}
 
 
-def settle(table: Table, known: Known) -> Layout:
-    source = table.source
+def settle(table: Table) -> Layout:
+    source, known = table.source, table.source.known
     text, labels = _text_columns(table), _label_columns(table)
-    if not table.census[0].any() or len(text) == len(table.header):
+    if not np.delete(table.census[0], [*text, *labels], axis=1).any():
         raise source.error(
             f"its columns ({some(table.header)}) hold neither sequences nor a matrix of numbers. "
             "Name a column of sequences with --sequence-column; a table of labels goes after --labels."
         )
-    genes, reason = _orientation(table, text, labels, known)
-    source.note(f"Genes are in {genes}, {reason}.")
+    genes, reason = _orientation(table, text, labels)
     if genes == "rows":
-        text, labels = _beside_samples(table, text, known), []
+        text, labels = _beside_samples(table, text), []
     else:
-        text = _beside_genes(table, text | set(labels), known)
+        text = _beside_genes(table, text | set(labels))
     ids = _id_column(table, text, labels, known.features if genes == "rows" else known.samples)
+    source.note(f"Genes are in {genes}, {reason}.")
+    if ids is not None and table.headed and not names.ID.fullmatch(table.header[ids]):
+        source.note(f"The ids of the rows are {table.header[ids]!r}.")
     values = np.delete(np.arange(len(table.header)), list(text))
     if nameless := [column for column in values if not table.header[column]]:
         raise source.error(f"column {nameless[0] + 1} holds numbers but has no name in the header.")

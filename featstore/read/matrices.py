@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
 import scipy.sparse as sp
 
 from featstore.core.errors import some
@@ -14,7 +13,7 @@ from featstore.core.matrix import Values
 from featstore.read import names
 from featstore.read.labels import Lookup
 from featstore.read.numbers import narrowest
-from featstore.read.parts import Measurements, counted, distinct, named
+from featstore.read.parts import Batch, Measurements, counted, distinct, named
 from featstore.read.samples import SampleTable
 from featstore.read.sources import Source
 
@@ -128,13 +127,13 @@ class MatrixStream:
                 )
         return values
 
-    def _joined(self, pieces: list[tuple[pl.DataFrame, Values]]) -> tuple[pa.Table, Values]:
+    def _joined(self, pieces: list[tuple[pl.DataFrame, Values]]) -> Batch:
         frames, values = zip(*pieces, strict=True)
         pieces.clear()
         stack = sp.vstack if self.sparse else np.concatenate
-        return pl.concat(frames).to_arrow(), values[0] if len(values) == 1 else stack(values)
+        return Batch(pl.concat(frames).to_arrow(), values[0] if len(values) == 1 else stack(values))
 
-    def batches(self) -> Iterator[tuple[pa.Table, Values]]:
+    def batches(self) -> Iterator[Batch]:
         labelled = {
             source: self.samples.admit(source, self.samples.label(source, matrix.samples))
             for source, matrix in self.matrices.items()

@@ -10,7 +10,7 @@ from featstore.core.errors import some
 from featstore.core.execute import locally, run
 from featstore.core.scratch import Scratch
 from featstore.read import names
-from featstore.read.layout import Known, Layout, is_label, label_rows, settle
+from featstore.read.layout import Layout, label_rows, settle
 from featstore.read.parts import Measurements, Samples, named, no_ids
 from featstore.read.table import Rows, Table
 
@@ -34,8 +34,8 @@ def _parse(table: Table, layout: Layout, numbered: tuple[int, Rows]) -> _Block:
     about = list(range(layout.text_rows if number == 0 else 0))
     totals = []
     if layout.genes == "rows" and table.text_rows is None:
-        found = (row for row in label_rows(table, ids) if row not in about)
-        about += [row for row in found if is_label(table, ids[row], rows.row(row).gather(layout.values))]
+        described = names.among(ids, names.ABOUT_SAMPLES) | ids.is_in(list(table.source.options.annotations))
+        about = sorted({*about, *described.arg_true(), *label_rows(table, rows, ids, layout.values)})
         totals = ids.is_in(names.HTSEQ_TOTALS).arg_true().to_list()
     if names.TOTAL.fullmatch(ids[-1] or "") and table.text_rows is None:
         totals.append(len(ids) - 1)
@@ -86,8 +86,8 @@ def _sample_columns(blocks: list[_Block], start: int, stop: int) -> np.ndarray:
     return np.concatenate([block.values[:, start:stop] for block in blocks]).T
 
 
-def read(table: Table, known: Known) -> Measurements:
-    source, layout = table.source, settle(table, known)
+def read(table: Table) -> Measurements:
+    source, layout = table.source, settle(table)
     blocks = _blocks(table, layout)
     ids = pl.concat(block.ids for block in blocks)
     header = pl.Series([table.header[column] for column in layout.values], dtype=pl.String)
@@ -115,7 +115,8 @@ def read(table: Table, known: Known) -> Measurements:
         header = pl.Series([source.name])
     rows = [pair for block in blocks for pair in block.about]
     columns = named((name, cells) for name, cells in rows if name or cells.n_unique() > 1)  # Else: units.
-    only = next(iter(columns)) if len(columns) == 1 and table.text_rows is None else None
+    others = [n for n in columns if not (names.ABOUT_SAMPLES.fullmatch(n) or n in source.options.annotations)]
+    only = others[0] if len(others) == 1 and table.text_rows is None else None
     samples = Samples(header, columns, next(filter(names.LABEL.fullmatch, columns), only))
     descriptions = named((table.header[column], cells) for column, cells in text.items())
     return Measurements(samples, ids, descriptions, partial(_sample_columns, blocks), dtype)

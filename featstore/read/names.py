@@ -14,7 +14,7 @@ def _words(pattern: str) -> re.Pattern[str]:
 _THING = "sample|patient|subject|cell|gene|ensgene|ensembl|entrez|hugo|probe|probeset|feature|transcript|seq"
 _HANDLE = "ids?|names?|symbol|accession|number|barcode|ref"
 
-LABEL = _words("labels?|class|class label|target")
+LABEL = _words(r"labels?|class|class label|target|(?:class|label)[-_:]\S+")
 SEQUENCE = _words("(?:dna |rna |protein |peptide )?(?:seq|sequence)s?")
 ID = _words(
     f"|(?:(?:{_THING})s? )*(?:{_HANDLE})(?: (?:{_HANDLE}))?|(?!seq)(?:{_THING})s?|index|unnamed: 0|row names?"
@@ -24,7 +24,9 @@ DESCRIPTION = _words("(?:gene )?(?:description|title)")
 ABOUT_GENES = _words(
     "(?:gene )?(?:chr|chrom|chromosome|start|end|stop|strand|length|width)|effective length|entrez.*"
 )
-ABOUT_SAMPLES = _words("(?:batch|patient|subject|donor|replicate|group|fold|split)(?: id)?|age|sex")
+ABOUT_SAMPLES = _words(
+    "(?:batch|patient|subject|donor|replicate|group|fold|split|sample)(?: id)?|cell id|age|sex|unnamed: 0"
+)
 QUALITY = _words("(?:.*[^a-z])?(?:detection|p val(?:ue)?)(?:[^a-z].*)?")
 TOTAL = _words("(?:grand )?totals?:?|sum")
 HTSEQ_TOTALS = [

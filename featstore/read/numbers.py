@@ -12,6 +12,11 @@ _INTEGER = r"^(?:0|-?[1-9][0-9]{0,14})$"
 _DECIMAL = r"^-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?(?:[eE][-+][0-9]{1,2})?$"
 
 
+def are_codes(cells: pl.Series) -> bool:
+    """Whether there are names such as 007 and 2310009E13 here, which only pass for numbers."""
+    return cells.str.contains(r"^(?:0\d+|\d+[eE]\d+)$").any()
+
+
 def _plain(cells: pl.Series) -> pl.Series:
     return cells.str.strip_chars().str.replace_many(_TYPESET)
 

@@ -29,7 +29,7 @@ class Options:
     sequence_column
         The column that holds the sequences.
     annotations
-        Columns of a matrix that hold numbers but are no measurements, such as a dose.
+        Columns or rows of a matrix that hold numbers but no measurements, such as a dose.
     genes
         Whether a matrix has its genes in rows or in columns.
     feature_annotations
@@ -49,6 +49,8 @@ class Options:
         The format of the input files. By default their content decides.
     sheet
         The sheet of an Excel workbook.
+    labels_sheet
+        The sheet of a workbook of labels or feature annotations.
     layer
         The layer of an AnnData file, or raw, to read in place of X.
     header
@@ -74,6 +76,7 @@ class Options:
     seed: int = 0
     input_format: Format | None = None
     sheet: str | None = None
+    labels_sheet: str | None = None
     layer: str | None = None
     header: bool | None = None
     decimal: Literal[".", ","] | None = None

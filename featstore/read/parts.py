@@ -1,4 +1,4 @@
-"""What each format's module gives: samples as the file has them, before labels and ids are settled."""
+"""The forms that data takes on its way: as a format's module gives it, and as a finished batch."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -14,6 +14,8 @@ Columns = dict[str, pl.Series]
 
 @dataclass(frozen=True)
 class Samples:
+    """Samples as the file has them, before their labels and ids are settled."""
+
     ids: pl.Series  # text; null where the file gives none
     columns: Columns = field(default_factory=dict)  # annotations, perhaps with the labels among them
     label: str | None = None  # the column that the file marks as its labels
@@ -33,6 +35,12 @@ class Measurements:
     stored: int | None = None  # how many values a sparse matrix holds
 
 
+@dataclass(frozen=True)
+class Batch:
+    samples: pa.Table  # `id`, `label`, the annotations, and last `sequence` if there is one
+    values: Values = None  # samples x features, with NaN for a missing value
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
@@ -44,7 +52,7 @@ def no_ids(count: int) -> pl.Series:
 def as_text(column: pl.Series) -> pl.Series:
     """Trimmed text, with null for an empty cell."""
     if column.dtype.is_float():
-        column = column.fill_nan(None)
+        column = column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")  # pandas: integers with gaps
     elif column.dtype.is_nested():
         column = pl.Series([str(value) for value in column.to_list()], dtype=pl.String)
     return column.cast(pl.String).str.strip_chars().replace("", None)

@@ -8,22 +8,14 @@ from typing import Any
 import pyarrow as pa
 
 from featstore.core.errors import FeatstoreError
-from featstore.core.matrix import Values
 from featstore.read import formats
 from featstore.read.labels import lookup
-from featstore.read.layout import Known
 from featstore.read.matrices import MatrixStream
 from featstore.read.options import Options
-from featstore.read.parts import Measurements
+from featstore.read.parts import Batch, Measurements
 from featstore.read.samples import SampleTable
 from featstore.read.sequences import SequenceStream
-from featstore.read.sources import Source, input_files, source, sources
-
-
-@dataclass(frozen=True)
-class Batch:
-    samples: pa.Table  # `id`, `label`, the annotations, and last `sequence` if there is one
-    values: Values = None  # samples x features, with NaN for a missing value
+from featstore.read.sources import Known, Source, input_files, source, sources
 
 
 @dataclass
@@ -68,7 +60,9 @@ def read(
         len(inputs) == 1 and formats.is_array(inputs[0].data)
     ):
         raise FeatstoreError("ids and feature_names go with one array or list. A table has its own names.")
-    contents = {each: formats.content(each, known, ids, feature_names) for each in inputs}
+    for each in inputs:
+        each.known = known
+    contents = {each: formats.content(each, ids, feature_names) for each in inputs}
     matrices = {each: content for each, content in contents.items() if isinstance(content, Measurements)}
     others = {each: content for each, content in contents.items() if not isinstance(content, Measurements)}
     if matrices and others:
@@ -83,13 +77,15 @@ def read(
     stream: MatrixStream | SequenceStream
     if matrices:
         described = sides.get("feature_annotations")
-        stream = MatrixStream(matrices, samples, described and lookup(described, "description", [None]))
+        stream = MatrixStream(
+            matrices, samples, lookup(described, "description", [None]) if described else None
+        )
         reading.features = stream.features.to_arrow()
     else:
         stream = SequenceStream(others, samples, sides.get("genome"))
 
     def batches() -> Iterator[Batch]:
-        yield from (Batch(*batch) for batch in stream.batches())
+        yield from stream.batches()
         if isinstance(stream, SequenceStream):
             reading.alphabet, reading.background = stream.alphabet.name, stream.background
             reading.positive, reading.groups = stream.positive or reading.positive, stream.groups

@@ -19,6 +19,7 @@ from featstore.read.sources import CHUNK, Source
 from featstore.read.table import Rows, Table
 
 GAP = "\0"
+_FEWEST_ROWS = 32  # of a wide block, since the first must show what each column holds
 Records = Iterator[tuple[int, str]]  # each after its line number
 csv.field_size_limit(2**31 - 1)  # A cell may hold a chromosome.
 
@@ -101,7 +102,7 @@ def blocks(source: Source, records: Records, width: int, decimal: str | None = N
         block.lines.append(number)
         block.records.append(record)
         size += len(record) + 32  # Short lines cost more as objects than as letters.
-        if size >= CHUNK:
+        if size >= CHUNK and len(block.lines) >= min(width, _FEWEST_ROWS):
             yield block
             block, size = TextRows([], [], width, decimal), 0
     if block.lines:

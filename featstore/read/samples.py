@@ -54,6 +54,9 @@ class SampleTable:
         self._unjoined: list[str] = []
         self._example = ""
 
+    def _rows(self, part: Samples) -> pl.Series | None:
+        return self.labels.rows(part.ids, self._read) if self.labels else None
+
     def _label_column(self, source: Source, part: Samples, joined: Columns) -> tuple[str | None, str | None]:
         """The column of labels, among those joined to the samples or among their own."""
         wanted = self.options.label_column
@@ -93,7 +96,7 @@ class SampleTable:
     def survey(self, source: Source, parts: Iterable[Samples]) -> None:
         """Find the annotations and their types. Reads on only while some text may still be numbers."""
         for part in parts:
-            _, columns = self._columns(source, part, self.labels and self.labels.rows(part.ids, 0))
+            _, columns = self._columns(source, part, self._rows(part))
             for name, cells in columns.items():
                 both = (
                     pl.DataFrame(schema={name: t})
@@ -108,7 +111,7 @@ class SampleTable:
 
     def label(self, source: Source, part: Samples) -> pl.DataFrame:
         """`id`, `label` and the annotations. Samples with no id are numbered from 1."""
-        rows = self.labels and self.labels.rows(part.ids, self._read)
+        rows = self._rows(part)
         if rows is not None:
             self._joined += rows.count()
             self._unjoined += part.ids.filter(rows.is_null()).head(3 - len(self._unjoined)).to_list()

@@ -19,12 +19,14 @@ def sequence_column(table: Table) -> int | None:
     options = table.source.options
     if options.sequence_column:
         return table.find(options.sequence_column)
-    if options.genes or table.genes == "rows":
+    if options.genes or table.genes == "rows" or table.source.known.fill(table.header):
         return None
     found = [column for column in table.matching(names.SEQUENCE) if not table.census[0][:, column].any()]
     if not found and (~table.is_text).sum() <= _MOST_NUMERIC:
         texts = {
-            column: table.head.text(column).drop_nulls() for column in table.is_text.nonzero()[0].tolist()
+            column: table.head.text(column).drop_nulls()
+            for column in table.is_text.nonzero()[0].tolist()
+            if table.is_text.all() or not names.ID.fullmatch(table.header[column])
         }
         for pattern, variety in (_NUCLEOTIDES, 0), (_PEPTIDE, 0.5):
             found = found or [

@@ -14,7 +14,7 @@ from featstore.core.errors import FeatstoreError, some
 from featstore.core.sequences import buffers, spans
 from featstore.read import bed
 from featstore.read.formats import Parts
-from featstore.read.parts import Samples, counted, named
+from featstore.read.parts import Batch, Samples, counted, named
 from featstore.read.samples import SampleTable
 from featstore.read.sources import Source
 
@@ -140,17 +140,17 @@ class SequenceStream:
         )
         return both.take(np.arange(len(both)).reshape(2, -1).T.ravel())
 
-    def batches(self) -> Iterator[tuple[pa.Table]]:
+    def batches(self) -> Iterator[Batch]:
         """Blocks that depend on the sequences alone, not on how the files wrap or divide them."""
         pending: list[pa.Table] = []
         for table in self._tables():
             table = pa.concat_tables([*pending, table])
             offsets = np.append(0, np.cumsum(pc.binary_length(table["sequence"]).to_numpy()))
             *full, (last, _) = spans(offsets)
-            yield from ((table[start:stop].combine_chunks(),) for start, stop in full)
+            yield from (Batch(table[start:stop].combine_chunks()) for start, stop in full)
             pending = [table[last:]]
         self._check_alphabets()
-        yield (pending[0].combine_chunks(),)
+        yield Batch(pending[0].combine_chunks())
 
     def _check_alphabets(self) -> None:
         if not any(counts.any() for counts in self.counts.values()):

@@ -1,14 +1,12 @@
 """What the user named, as files that can be read more than once, or as objects in memory."""
 
 import io
-import lzma
 import os
 import shutil
 import sys
 import tempfile
 import weakref
-import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -25,6 +23,20 @@ _BGZF_END = _BGZF_START + b"\x1b\0\x03" + bytes(9)
 _WITHOUT_MARK = {"utf-8": "utf-8-sig", "utf-16le": "utf-16", "utf-16be": "utf-16"}
 
 
+@dataclass(frozen=True)
+class Known:
+    """Names from outside a table, which show where its samples and genes are."""
+
+    samples: Collection[str] = ()
+    features: Collection[str] = ()
+
+    def fill(self, header: list[str]) -> bool:
+        """Whether most of this row are known names."""
+        return 2 * sum(name in self.samples or name in self.features for name in set(header[1:])) >= len(
+            header
+        )
+
+
 @dataclass(eq=False)
 class Source:
     name: str  # as messages give it
@@ -33,6 +45,7 @@ class Source:
     data: Any = None  # an object in memory, in place of a path
     label: str | None = None  # of all its samples
     notes: list[str] = field(default_factory=list)
+    known: Known = field(default_factory=Known)
 
     def error(self, problem: str, place: str = "") -> FeatstoreError:
         return FeatstoreError(f"{self.name}{place and ', '}{place}: {problem}")
@@ -55,21 +68,24 @@ class Source:
     @contextmanager
     def binary(self) -> Iterator[IO[bytes]]:
         """The bytes, decompressed."""
-        from isal.igzip_lib import IsalError
         from xopen import xopen
 
         try:
-            with self.path.open("rb") as file:
+            # Opened by number: xopen would trust a name, but browsers unpack a .gz and keep its name.
+            with os.fdopen(os.open(self.path, os.O_RDONLY | getattr(os, "O_BINARY", 0)), "rb") as file:
                 # bgzip cut between two blocks is valid gzip; only its last block tells.
                 if file.read(16)[10:] == _BGZF_START:
                     file.seek(max(0, self.path.stat().st_size - len(_BGZF_END)))
                     if file.read() != _BGZF_END:
                         raise EOFError("bgzip's end marker is missing")
-            with xopen(self.path, "rb", threads=0) as stream:
-                yield stream
+                file.seek(0)
+                with xopen(file, "rb", threads=0) as stream:
+                    yield stream
         except PermissionError:
             raise self.error("you have no permission to read it.") from None
-        except (OSError, EOFError, IsalError, zlib.error, lzma.LZMAError) as error:
+        except (ValueError, MemoryError):
+            raise
+        except Exception as error:  # Each decompressor has its own type.
             raise self.error(f"the file is truncated or damaged ({error}). Copy it again.") from None
 
     @cached_property

@@ -80,6 +80,17 @@ def test_names_are_made_up_and_types_kept(load):
     assert load(pd.DataFrame(np.eye(2))).genes == ["0", "1"]
 
 
+def test_categories_and_codes_are_no_genes(load):
+    frame = pd.DataFrame({"TP53": [1.5, 2], "run": pd.Categorical([1, 2]), "plate": ["01", "02"]})
+    loaded = load(frame, labels=[1, np.nan])
+    assert (loaded.genes, loaded["run"], loaded["plate"], loaded["label"]) == (
+        ["TP53"],
+        [1, 2],
+        ["01", "02"],
+        ["1", None],
+    )
+
+
 def test_a_sparse_matrix_is_not_changed(load):
     matrix = sp.csr_array(([1.0, 2.0, 0.0], [1, 1, 0], [0, 3]), (1, 2))
     assert load(matrix).batches[0].values.data.tolist() == [3]

@@ -4,10 +4,12 @@ import csv
 import io
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import featstore as fs
 from featstore import FeatstoreError
 
 ODD = st.sampled_from(
@@ -81,7 +83,8 @@ def test_odd_names_survive(load, folder, ids, genes, label, separator, where):
     ),
     st.integers(1, 9),
 )
-def test_fasta_round_trip(load, folder, records, width):
+def test_fasta_round_trip(load, folder, monkeypatch, records, width):
+    monkeypatch.setattr("featstore.read.sources.CHUNK", 4 * width)
     wrapped = (
         f">{name}\n" + "".join(f"{text[at : at + width]}\n" for at in range(0, len(text), width))
         for name, text in records
@@ -91,6 +94,28 @@ def test_fasta_round_trip(load, folder, records, width):
     assert loaded["sequence"] == [text for _, text in records]
     assert len(set(loaded["id"])) == len(records)
     assert all(id.startswith(name) for id, (name, _) in zip(loaded["id"], records, strict=True))
+
+
+@settings(max_examples=10)
+@given(
+    ids=st.lists(NAMES, min_size=2, max_size=2, unique=True),
+    genes=st.lists(NAMES, min_size=2, max_size=2, unique=True),
+    label=NAMES,
+)
+def test_odd_names_survive_sql_and_export(tmp_path_factory, ids, genes, label):
+    folder = tmp_path_factory.mktemp("store")
+    (folder / "m").write_bytes(
+        as_csv([["gene", *ids], [genes[0], 0.5, 1.5], [genes[1], 2.5, 3.5]], ",").encode()
+    )
+    store = fs.Store(folder / "store")
+    store.load("data", folder / "m", labels=dict.fromkeys(ids, label), genes="rows")
+    rows = store.sql("SELECT id, label, feature FROM long.data ORDER BY value").fetchall()
+    assert rows == [(id, label, gene) for gene in genes for id in ids]
+    store.export("data", folder / "out.parquet")
+    assert pq.read_table(folder / "out.parquet", columns=["id", "label"]).to_pydict() == {
+        "id": ids,
+        "label": [label] * 2,
+    }
 
 
 @pytest.mark.parametrize("kind", CLEAN)

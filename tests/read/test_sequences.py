@@ -51,6 +51,12 @@ def test_truncated_archive_is_refused_by_name(load, file, ending, pack, kept):
         load(file(pack(FASTA.encode())[:kept], f"cut.fa.{ending}"))
 
 
+def test_content_outranks_the_name(load, file):
+    assert load(file(FASTA, "unpacked.fa.gz"))["id"] == load(file(FASTA, "x.csv"))["id"] == ["a", "b"]
+    with pytest.raises(FeatstoreError, match="no FASTA record"):
+        load(file("<html>\n<title>404 Not Found</title>\n", "x.fa"))
+
+
 def test_bgzip_cut_between_blocks_is_refused(load, file):
     path = file(b"", "x.fa.gz")
     with bgzf.BgzfWriter(path) as writer:
@@ -119,6 +125,10 @@ def test_blocks_follow_the_limits_and_a_long_sequence_is_whole(load, file):
         (">a\nACÉT\n", "holds 'É'"),
         ("ACGT\n>a\nACGT\n", "line 1: 'ACGT' has no '>' header"),
         (">a\n>b\n", "all of them are empty"),
+        (
+            ">a label=T cell\nAC\n>b label=T helper\nAC\n" * 2,
+            "'T cell', 'T helper' may be one class or several",
+        ),
         ("@a\nACGT\n+\nIII\n", "FASTQ: Lengths of sequence and quality"),
         ("@a\nACGT\n+\nIIII\n@b\nAC", "FASTQ"),
         (">a label=Pos\nAC\n>b label=pos\nAC\n", "'Pos', 'pos' differ only in case"),

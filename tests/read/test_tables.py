@@ -87,6 +87,11 @@ def test_numbers_that_describe_samples_never_become_genes(load, file):
     assert (loaded["label_2"], loaded["patient"], loaded["dose"]) == ([0, 1, 1], [4, 5, 5], [10, 20, 10])
 
 
+def test_rows_that_describe_samples_never_become_genes(load, file):
+    loaded = load(file(ROWS + "age,40,51,62\ndose,1,2,3\n"), genes="rows", annotations="dose")
+    assert (loaded.genes, loaded["label"], loaded["dose"]) == (["TP53", "MYC"], [None] * 3, [1, 2, 3])
+
+
 @pytest.mark.parametrize("genes", ["rows", "columns"])
 def test_odd_names_stay_text(load, file, genes):
     samples = ["NA", "nan", "1e5", "007", "T", "F"]
@@ -165,6 +170,20 @@ def test_descriptions_and_calls_are_no_samples_and_files_join(load, file):
     assert "between the samples: 'call'" in loaded.summary
     with pytest.raises(FeatstoreError, match="only one of them has 'C'"):
         load(first, file("Accession,3\nA,1\nB,2\nC,3\n", "c.csv"), genes="rows")
+
+
+@pytest.mark.parametrize(
+    "text, labels, genes",
+    [
+        ("probe set 1,39,40,12\nA,1,2,3\nB,4,5,6\n", "39,x\n40,y\n12,y\n", ["A", "B"]),
+        ("what,ann,bob,cy\n007,1,2,3\n1e5,4,5,6\n", "ann,x\nbob,y\ncy,y\n", ["007", "1e5"]),
+        ("word,ann,bob,cy\nACGT,1,2,3\nGATA,4,5,6\n", "who,what\nann,x\nbob,y\ncy,y\n", ["ACGT", "GATA"]),
+    ],
+)
+def test_labels_show_the_header(load, file, text, labels, genes):
+    loaded = load(file(text), labels=file(labels, "labels.csv"))
+    assert (loaded["label"], loaded.genes) == (["x", "y", "y"], genes)
+    assert "no sample" not in loaded.summary
 
 
 def test_row_numbers_are_no_ids(load, file):
@@ -258,6 +277,7 @@ def test_excel(load, tmp_path):
         load(path)
     with pytest.raises(FeatstoreError, match=r"line 5, column 3.*#DIV/0!"):
         load(path, sheet="data Copy")
+    assert load(path, sheet="data", labels=path, labels_sheet="data Copy")["label"] == ["1", "0", "1"]
 
 
 def test_limits(load, file, monkeypatch):
