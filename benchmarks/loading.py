@@ -65,12 +65,12 @@ def pandas_matrix(path: Path, out: Path):
     return lambda: pd.read_csv(path, sep="\t", index_col=0).to_parquet(out)
 
 
-def means_in_store(folder: Path):
+def means_in_store(folder: Path, connected: bool):
     import featstore as fs
 
-    store = fs.Store(folder)
+    sql = fs.Store(folder).connect().sql if connected else fs.Store(folder).sql
     query = f"SELECT label, avg(value) FROM long.data WHERE feature = '{GENE}' GROUP BY label ORDER BY label"
-    return lambda: [mean for _, mean in store.sql(query).fetchall()]
+    return lambda: [mean for _, mean in sql(query).fetchall()]
 
 
 def means_in_wide_parquet(path: Path):
@@ -138,10 +138,11 @@ def matrix_jobs(work: Path, only: str) -> None:
             compare(name, ours, "pandas", peer, 2)
     if only in query:
         fs.Store(work / "query").load("data", work / "rows.tsv", labels=labels)
-        ours = measure(partial(means_in_store, work / "query"), runs=10)
         peer = measure(partial(means_in_wide_parquet, work / "wide.parquet"), runs=10)
-        np.testing.assert_allclose(ours.result, peer.result)
-        compare(query, ours, "DuckDB on wide Parquet", peer, 5)
+        for connected, way in (False, "Store.sql"), (True, "an open connection"):
+            ours = measure(partial(means_in_store, work / "query", connected), runs=10)
+            np.testing.assert_allclose(ours.result, peer.result)
+            compare(f"{query}, {way}", ours, "DuckDB on wide Parquet", peer, 5)
 
 
 if __name__ == "__main__":

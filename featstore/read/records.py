@@ -54,6 +54,7 @@ def split(source: Source, lines: Records, separator: str, quote: str = '"', **di
 
 @dataclass
 class TextRows(Rows):
+    source: Source
     lines: list[int]
     records: list[str]
     width: int
@@ -64,8 +65,20 @@ class TextRows(Rows):
     def cells(self) -> pl.Series:
         """Row after row. Not a `cached_property`, which before Python 3.12 lets one thread in at a time."""
         if self._cells is None:
-            self._cells = pl.Series(self.records, dtype=pl.String).str.split(GAP).explode()
+            rows = pl.Series(self.records, dtype=pl.String).str.split(GAP)
+            uneven = (rows.list.len() != self.width).arg_true()
+            for row in uneven:
+                self._check_width(row)
+            self._cells = (rows.list.head(self.width) if len(uneven) else rows).explode()
         return self._cells
+
+    def _check_width(self, row: int) -> None:
+        """Only empty fields may follow the last column."""
+        fields = self.records[row].split(GAP)
+        if len(fields) < self.width or "".join(fields[self.width :]).strip():
+            raise self.source.error(
+                f"expected {self.width:,} fields but found {len(fields):,}.", self.place(row)
+            )
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -88,23 +101,16 @@ class TextRows(Rows):
 
 
 def blocks(source: Source, records: Records, width: int, decimal: str | None = None) -> Iterator[TextRows]:
-    block, size = TextRows([], [], width, decimal), 0
+    block, size = TextRows(source, [], [], width, decimal), 0
     for number, record in records:
-        found = record.count(GAP) + 1
-        if found != width:
-            row = record.split(GAP)
-            if found > width and not "".join(row[width:]).strip():
-                record = GAP.join(row[:width])
-            elif record.startswith("#") and found <= max(1, width // 2):
-                continue
-            else:
-                raise source.error(f"expected {width:,} fields but found {found:,}.", f"line {number}")
+        if record.startswith("#") and record.count(GAP) < width // 2:  # With more fields, `#` starts an id.
+            continue
         block.lines.append(number)
         block.records.append(record)
         size += len(record) + 32  # Short lines cost more as objects than as letters.
-        if size >= CHUNK and len(block.lines) >= min(width, _FEWEST_ROWS):
+        if size >= CHUNK and len(block) >= min(width, _FEWEST_ROWS):
             yield block
-            block, size = TextRows([], [], width, decimal), 0
+            block, size = TextRows(source, [], [], width, decimal), 0
     if block.lines:
         yield block
 
