@@ -215,10 +215,8 @@ def second_paper(name: str, X: Data, samples: pl.DataFrame) -> None:
         ("Mean", ways.mean(axis=1).T),
     ]:
         row(model, *(" / ".join(f"{accuracy:.0f}" for accuracy in cell) for cell in cells))
-    row(
-        "Gain of the five selections",
-        " / ".join(f"{way[:, 1:].mean() - way[:, 0].mean():+.1f}" for way in ways),
-    )
+    gains = " / ".join(f"{way[:, 1:].mean() - way[:, 0].mean():.1f}" for way in ways)
+    print(f"\nGain from selection, in points: {gains}")
 
 
 def main() -> None:

@@ -20,10 +20,11 @@ from featstore.core.blocks import Block
 from featstore.core.compiled import kernel
 from featstore.core.execute import run
 from featstore.core.matrix import Values
-from featstore.core.sequences import Sequences
+from featstore.core.sequences import Sequences, buffers
 from featstore.evaluate.sketch import Sketch, alphabet_of, sketch
 from featstore.recipes.features import Data, as_data, blocks
 
+_COMPLEMENT = bytes.maketrans(b"ACGTRYKMBVDH", b"TGCAYRMKVBHD")
 _CLOSE = 0.5  # the share of the shorter sequence's words that close copies have in common
 _TELLING_COLUMNS = 100  # With fewer columns, unrelated samples can have equal rows.
 
@@ -38,13 +39,20 @@ class Copies:
     stretch: int | None = None  # letters in a row that are always noticed
 
 
+def _hashed(letters: bytes, offsets: np.ndarray) -> np.ndarray:
+    parts = [None, pa.py_buffer(offsets), pa.py_buffer(letters)]
+    return pl.Series(pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, parts)).hash().to_numpy()
+
+
 def _sequence_keys(dna: bool, block: Block[pa.LargeStringArray]) -> np.ndarray:
-    text = pl.Series(block.read()).str.to_uppercase()
+    """The whole block is turned round at once, which is far quicker than each string by itself."""
+    letters, offsets = buffers(block.read())
+    text = letters.tobytes().upper()
     if not dna:
-        return text.hash().to_numpy()
-    text = text.str.replace_all("U", "T", literal=True)
-    other = text.str.reverse().str.replace_many(list("ACGTRYKMBVDH"), list("TGCAYRMKVBHD"))
-    return np.minimum(text.hash().to_numpy(), other.hash().to_numpy())
+        return _hashed(text, offsets)
+    text = text.replace(b"U", b"T")
+    other = _hashed(text.translate(_COMPLEMENT)[::-1], offsets[-1] - offsets[::-1])[::-1]
+    return np.minimum(_hashed(text, offsets), other)
 
 
 def _row_keys(block: Block[Values]) -> np.ndarray:

@@ -59,10 +59,12 @@ def _on_annotations(protocol: Protocol, samples: pl.DataFrame) -> Iterator[str]:
                 f"{name!r} looks like repeated subjects, and some are both trained and tested on. "
                 f"If so the score is too high: {advice}."
             )
-    for name, strength, _ in confounders(samples.drop(subjects)).rows():
+    if tracking := confounders(samples.drop(subjects)).rows():
+        (name, strength, _), *others = tracking
+        more = f", and so does each of {some(one for one, *_ in others)}" if others else ""
         yield (
-            f"{name!r} tracks the label (strength {strength:.2f} of 1). If it is a batch, the model may have "
-            "learnt it and not the classes."
+            f"{name!r} tracks the label (strength {strength:.2f} of 1){more}. A model can learn a batch "
+            "in place of the classes."
         )
     if isinstance(task.X, Sequences):
         for name, strength, _ in confounders(sequence_traits(task.X).with_columns(samples["label"])).rows():

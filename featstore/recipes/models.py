@@ -19,8 +19,9 @@ from featstore.classify import KMeansClassifier, SOMClassifier
 from featstore.core.execute import resources
 from featstore.core.matrix import Values
 from featstore.recipes.calls import call, dense
+from featstore.recipes.sequences import blend
 
-MODELS = ("tree", "svm", "logistic", "knn", "forest", "boost", "kmeans", "som")
+MODELS = ("tree", "svm", "logistic", "knn", "forest", "boost", "blend", "kmeans", "som")
 RAREST = 4  # No class counts as more than this many times rarer than the largest.
 _WIDEST = 10  # times that a leaf or a neighbourhood grows for a rare class
 _TREE_SAMPLES = 10_000  # drawn for each tree of a forest, which bounds its time and size
@@ -67,6 +68,8 @@ class NamedModel(ClassifierMixin, BaseEstimator):
                 return HistGradientBoostingClassifier(
                     min_samples_leaf=leaf, early_stopping=False, random_state=seed
                 )
+            case "blend":
+                return blend(samples, seed)
             case "kmeans":
                 return KMeansClassifier(random_state=seed)
         return SOMClassifier(random_state=seed)
