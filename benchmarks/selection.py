@@ -9,7 +9,6 @@ import gzip
 import subprocess
 import tempfile
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -151,14 +150,13 @@ class Cells(Matrix):
 
     def write(self) -> None:
         rng = np.random.default_rng(0)
-        with fs.using(threads=1):
-            for start in range(0, 20_000, self._COLUMNS):
-                rows = rng.geometric(0.05, (self._COLUMNS, 11_000)).cumsum(axis=1) - 1
-                column, at = np.nonzero(rows < 200_000)
-                rows = rows[column, at].astype(np.int32)
-                counts = rng.geometric(np.where(rows % 10 == column % 10, 0.3, 0.6)).astype(np.float32)
-                block = sp.csc_array((counts, (rows, column.astype(np.int32))), (200_000, self._COLUMNS))
-                sp.save_npz(self.folder / f"{start}.npz", block, compressed=False)
+        for start in range(0, 20_000, self._COLUMNS):
+            rows = rng.geometric(0.05, (self._COLUMNS, 11_000)).cumsum(axis=1) - 1
+            column, at = np.nonzero(rows < 200_000)
+            rows = rows[column, at].astype(np.int32)
+            counts = rng.geometric(np.where(rows % 10 == column % 10, 0.3, 0.6)).astype(np.float32)
+            block = sp.csc_array((counts, (rows, column.astype(np.int32))), (200_000, self._COLUMNS))
+            sp.save_npz(self.folder / f"{start}.npz", block, compressed=False)
         whole = sp.hstack([block.read() for block in self.column_blocks()]).tocsr()
         for start in range(0, 200_000, self._ROWS):
             sp.save_npz(self.folder / f"rows{start}.npz", whole[start : start + self._ROWS], compressed=False)
@@ -184,6 +182,13 @@ class Cells(Matrix):
 
 def cells(folder: Path) -> tuple[Cells, np.ndarray]:
     return Cells(folder), Cells.labels
+
+
+class TimeOnly(Timing):
+    """For a peer whose memory is another process's."""
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.3g} s"
 
 
 def peer(job: Callable[[], Any], needed: float) -> Timing:
@@ -225,8 +230,8 @@ def main() -> None:
             mine = measure(partial(ours, selector, data), runs=12, budget=2)
             theirs = peer(partial(job, data), target * mine.seconds)
             assert theirs.stopped or agree(mine.result, theirs.result), f"{name}: {peer_name} disagrees"
-            if peer_name == "Weka":  # Its memory is another process's.
-                theirs = replace(theirs, peak_mb=float("nan"))
+            if peer_name == "Weka" and not theirs.stopped:
+                theirs = TimeOnly(**vars(theirs))
             compare(name, mine, peer_name, theirs, target)
 
     large = {"Information gain, 200,000 cells": fs.InfoGain(), "mRMR, 200,000 cells": fs.MRMR()}

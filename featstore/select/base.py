@@ -52,7 +52,7 @@ class Supervised(BaseEstimator):
                 "Some labels are missing or not text. Label those samples or leave them out."
             )
         if y.dtype == object and isinstance(y[0], str):
-            y = y.astype(str)  # Python's strings sort ten times slower.
+            y = y.astype(str)  # Python's own strings sort slowly.
         if y.dtype.kind not in "biuUS":
             check_classification_targets(y)
         classes, labels = np.unique(y, return_inverse=True)

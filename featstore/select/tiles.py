@@ -1,4 +1,4 @@
-"""Inner products between columns, summed over tiles of samples: one pass for each column that is asked about.
+"""Inner products between a few columns and the others, summed over tiles of samples in one pass.
 
 A tile is bits (columns x words), a dense array (samples x columns), or a sparse matrix. Sparse tiles
 are kept in both orientations, so that a pass touches only the samples that have the column.
@@ -51,7 +51,7 @@ def _count_shared(
 
 @kernel
 def _multiply_sparse(columns: Cells, samples: Cells, probes: np.ndarray, out: np.ndarray) -> None:
-    """For a rare column, SciPy's product spends a hundred times longer on checks than on arithmetic."""
+    """For a rare column, SciPy's product spends far longer on checks than on arithmetic."""
     for at, probe in enumerate(probes):
         for cell in range(columns.starts[probe], columns.starts[probe + 1]):
             value, sample = columns.values[cell], columns.rows[cell]
