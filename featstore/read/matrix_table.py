@@ -1,5 +1,6 @@
 """A table of numbers, with the genes in its rows or in its columns."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -27,11 +28,11 @@ class _Block:
     scratch: Scratch | None = None  # keeps the file of `values` alive
 
 
-def _parse(table: Table, layout: Layout, numbered: tuple[int, Rows]) -> _Block:
-    number, rows = numbered
+def _parse(table: Table, layout: Layout, placed: tuple[int, Rows]) -> _Block:
+    start, rows = placed
     ids = no_ids(len(rows)) if layout.ids is None else rows.text(layout.ids)
     values, wrong = rows.numbers(layout.values)
-    about = list(range(layout.text_rows if number == 0 else 0))
+    about = list(range(min(layout.text_rows - start, len(rows))))
     totals = []
     if layout.genes == "rows" and table.text_rows is None:
         described = names.among(ids, names.ABOUT_SAMPLES) | ids.is_in(list(table.source.options.annotations))
@@ -58,11 +59,18 @@ def _parse(table: Table, layout: Layout, numbered: tuple[int, Rows]) -> _Block:
     )
 
 
+def _placed(table: Table) -> Iterator[tuple[int, Rows]]:
+    start = 0
+    for rows in table.blocks():
+        yield start, rows
+        start += len(rows)
+
+
 def _blocks(table: Table, layout: Layout) -> list[_Block]:
     """Every block, with its values in a mapped file once they outgrow their share of the memory."""
     blocks, cells = [], 0
     with locally():
-        for block in run(partial(_parse, table, layout), enumerate(table.blocks()), "Reading"):
+        for block in run(partial(_parse, table, layout), _placed(table), "Reading"):
             cells += block.values.size
             if cells > MOST_CELLS:
                 raise table.source.error(

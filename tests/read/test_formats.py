@@ -43,6 +43,15 @@ def test_gct_descriptions_and_genes_are_what_the_format_says(load, file):
         load(file(GCT.replace("2\t4", "3\t4")))
 
 
+def test_gct_metadata_may_span_blocks(load, file, small_chunks):
+    rows = "".join(f"key{row}\tx\ty\n" for row in range(20))
+    text = f"#1.3\n1\t2\t0\t20\nid\tA\tB\n{rows}TP53\t1\t2\n"
+    loaded = load(file(text))
+    assert (loaded.genes, loaded["key19"]) == (["TP53"], ["x", "y"])
+    with pytest.raises(FeatstoreError, match="but has 0 x 2"):
+        load(file(text.replace("\t20\n", "\t99\n")))
+
+
 def test_gct_1_3_metadata(load, file):
     text = "#1.3\n1 2 1 2\nid length A B\ndose -666 5 -666\ntissue -666 liver lung\nTP53 393 1 2\n".replace(
         " ", "\t"
