@@ -72,7 +72,7 @@ def accuracy(data):
         store = fs.Store(folder)
         for name, (files, options, repeats) in SETS.items():
             options = {key: data / value if key == "labels" else value for key, value in options.items()}
-            store.load("matrix", [data / file for file in files], **options)
+            store.load("matrix", *(data / file for file in files), **options)
             result = store.evaluate("matrix", cv=10, repeats=repeats)
             scores = result.scores.select("accuracy", "balanced_accuracy", "baseline").row(0)
             row(name, f"{repeats} x {result.settings['folds']}", *(f"{score:.1%}" for score in scores))

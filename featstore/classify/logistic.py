@@ -4,15 +4,12 @@ import warnings
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils import Tags
 from sklearn.utils.class_weight import compute_sample_weight
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
 
+from featstore.classify.base import Classifier
 from featstore.core.errors import FeatstoreError
 from featstore.core.folds import stratified
 from featstore.core.matrix import Values
@@ -36,7 +33,7 @@ def _weights(y: np.ndarray) -> np.ndarray:
     return (shares / sizes)[labels] * len(y) / shares.sum()
 
 
-class ShrunkenLogistic(ClassifierMixin, BaseEstimator):
+class ShrunkenLogistic(Classifier):
     """Ridge logistic regression for standardised features, with rare classes weighted up.
 
     The penalty is the strongest whose balanced accuracy in inner cross-validation is within one standard
@@ -57,9 +54,7 @@ class ShrunkenLogistic(ClassifierMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, groups: np.ndarray | None = None) -> Self:
-        X, y = validate_data(self, X, y, accept_sparse="csr", dtype=np.float64)
-        check_classification_targets(y)
-        self.classes_ = np.unique(y)
+        X, y = self._training(X, y)
         if len(self.classes_) < 2:
             raise FeatstoreError("A classifier needs at least two classes, and the labels hold one class.")
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
@@ -70,7 +65,7 @@ class ShrunkenLogistic(ClassifierMixin, BaseEstimator):
         variance = StandardScaler(with_mean=False).fit(X).var_.sum() or 1
         options = _STRENGTHS * len(self.classes_) / variance
         units = np.arange(len(y)) if groups is None else np.asarray(groups)
-        if min(len(np.unique(units[y == label])) for label in self.classes_) < _FOLDS:
+        if min(len(np.unique(units[y == label])) for label in range(len(self.classes_))) < _FOLDS:
             return options[0]
         right, held_out = np.zeros((len(options), len(y))), np.zeros(len(y), bool)
         for train, test in stratified(y, groups, _FOLDS, self.random_state):
@@ -88,14 +83,5 @@ class ShrunkenLogistic(ClassifierMixin, BaseEstimator):
         return options[np.argmax(accuracy >= accuracy.max() - np.sqrt(best * (1 - best) / effective))]
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        check_is_fitted(self)
-        return self.model_.predict_proba(validate_data(self, X, accept_sparse="csr", reset=False))
-
-    def predict(self, X: Any) -> np.ndarray:
-        best = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[best]
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
+        X = self._new(X)
+        return self.model_.predict_proba(X)

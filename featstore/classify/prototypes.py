@@ -1,23 +1,20 @@
 """Clusterings as classifiers: a sample takes the class of the training samples at its nearest prototype."""
 
 import warnings
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import scipy.sparse as sp
 from minisom import MiniSom
-from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import pairwise_distances_argmin
-from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.extmath import safe_sparse_dot
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
 
+from featstore.classify.base import Classifier
 from featstore.core.matrix import Values
 
 _COUNT = Interval(Integral, 1, None, closed="left")
@@ -29,16 +26,14 @@ def _tally(cells: np.ndarray, classes: np.ndarray, n_cells: int) -> np.ndarray:
     return counts
 
 
-class _PrototypeClassifier(ClassifierMixin, BaseEstimator, ABC):
+class _PrototypeClassifier(Classifier):
     @abstractmethod
     def _place(self, X: Values, classes: np.ndarray) -> np.ndarray:
         """Prototypes x features."""
 
     def fit(self, X: Any, y: Any) -> Self:
         self._validate_params()
-        X, y = validate_data(self, X, y, accept_sparse="csr", dtype=np.float64)
-        check_classification_targets(y)
-        self.classes_, classes = np.unique(y, return_inverse=True)
+        X, classes = self._training(X, y)
         self.prototypes_ = self._place(X, classes)
         self.counts_ = _tally(pairwise_distances_argmin(X, self.prototypes_), classes, len(self.prototypes_))
         used = self.counts_.sum(axis=1) > 0
@@ -51,23 +46,13 @@ class _PrototypeClassifier(ClassifierMixin, BaseEstimator, ABC):
 
     def apply(self, X: Any) -> np.ndarray:
         """The index of each sample's nearest prototype."""
-        check_is_fitted(self)
-        X = validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=False)
+        X = self._new(X)
         return pairwise_distances_argmin(X, self.prototypes_)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The smoothed share of each class among the training samples at the nearest prototype."""
         nearest = self.apply(X)
         return self.probabilities_[nearest]
-
-    def predict(self, X: Any) -> np.ndarray:
-        best = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[best]
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
 
 
 class KMeansClassifier(_PrototypeClassifier):

@@ -53,7 +53,7 @@ def _plans(study: Study, scored: Scored | None) -> list[_Plan]:
     drawn, unit = len(study.drawn.y), words.unit(study)
     among = f" From {drawn:,} {unit}, drawn evenly from the classes." * (drawn < len(study.training))
     box = "Boxes span the middle half, and whiskers the middle 90%."
-    seen = " Descriptive: these same samples chose the {}, so even random labels would look separated."
+    seen = " Descriptive: these same samples chose the {}, so even random labels can look separated."
     seen *= study.training.labelled
     sites = "The share of each class's sequences in which the motif starts at each place."
     plans: list[_Plan] = [
