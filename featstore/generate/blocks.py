@@ -1,6 +1,5 @@
-"""Which blocks a profile has, and the tests that decide whether strand and place matter."""
+"""Which blocks a profile has, and the test that decides whether place matters."""
 
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -47,54 +46,43 @@ def _gain(members: np.ndarray, scores: np.ndarray, others: list[np.ndarray]) -> 
     return products.sum() / max(np.linalg.norm(products), 1e-9)
 
 
-class Blocks:
-    """The blocks that have been kept, by name, and their out-of-fold scores."""
+def fit_blocks(
+    sequences: Sequences,
+    lengths: np.ndarray,
+    members: np.ndarray,
+    splits: list[Split],
+    stranded: bool,
+    seed: int,
+) -> tuple[dict[str, Any], list[np.ndarray], bool]:
+    """The blocks that show a signal, by name; their out-of-fold scores; and whether place matters."""
+    alphabet = alphabets.named(str(sequences.alphabet))
+    few = len(alphabet.letters) <= FEW_LETTERS
+    blocks: dict[str, Any] = {}
+    scores: list[np.ndarray] = []
 
-    def __init__(self, sequences: Sequences, members: np.ndarray, splits: list[Split], seed: int) -> None:
-        self._data = sequences, members, splits, seed
-        self._members, self._alphabet = members, alphabets.named(str(sequences.alphabet))
-        self.fitted: dict[str, Any] = {}
-        self.scores: dict[str, np.ndarray] = {}
-        self.stranded, self.located = self._alphabet is not alphabets.DNA, False
+    def offer(name: str, block: Any, others: list[np.ndarray]) -> bool:
+        """Keep the first block, and any that adds to the `others`."""
+        found = block.cross_fit(sequences, members, splits, seed)
+        if kept := not blocks or _gain(members, found, others) > _EVIDENCE:
+            blocks[name] = block
+            scores.append(found)
+        return kept
 
-    def choose(self, lengths: np.ndarray) -> None:
-        """Fit the blocks, and find out on the way whether strand and place matter."""
-        few = len(self._alphabet.letters) <= FEW_LETTERS
-        protein = self._alphabet is alphabets.PROTEIN
-        first, *rest = _SMALL_ALPHABET if few else _LARGE_ALPHABET + _PROTEIN * protein
-        self._keep(first[0], *self._better_form(first))
-        for anchor in ["start", "center", "end"] if np.ptp(lengths) else ["start"]:
-            for kind, k, size in [("position", 2 + few, 1), ("region", 3 + few, 5)]:
-                name = f"1-{k}-grams by {kind}" + f" from the {anchor}" * (anchor != "start")
-                block, scores = self._better_form((name, 1.0, {"k": (1, k), "bin": size, "anchor": anchor}))
-                if _gain(self._members, scores, list(self.scores.values())) > _EVIDENCE:
-                    self._keep(name, block, scores)
-                    self.located = True
-        for plan in rest:
-            with suppress(FeatstoreError):  # No sequence is long enough for this block.
-                block, scores = self._kgrams(plan, not self.stranded)
-                if abs(_gain(self._members, scores, [])) > _EVIDENCE:
-                    self._keep(plan[0], block, scores)
-        if len(lengths) >= MANY:
-            width = int(np.clip(np.quantile(lengths, 0.1) // 2, 1, 14))
-            tuned = TunedBlock(self._alphabet.name, width, not self.stranded, _REGIONS if self.located else 1)
-            self._keep("tuned matrices", tuned, tuned.cross_fit(*self._data))
-
-    def _keep(self, name: str, block: Any, scores: np.ndarray) -> None:
-        self.fitted[name], self.scores[name] = block, scores
-        self.stranded |= isinstance(block, KGramBlock) and not block.kgrams.both_strands
-
-    def _kgrams(self, plan: Plan, both_strands: bool) -> tuple[KGramBlock, np.ndarray]:
-        block = KGramBlock(KGrams(**plan[2], both_strands=both_strands), plan[1])
-        return block, block.cross_fit(*self._data)
-
-    def _better_form(self, plan: Plan) -> tuple[KGramBlock, np.ndarray]:
-        """The block with its strands pooled, unless it is clearly better with them apart."""
-        apart = self._kgrams(plan, both_strands=False)
-        if self.stranded:
-            return apart
-        pooled = self._kgrams(plan, both_strands=True)
-        known = list(self.scores.values())
-        gain = _gain(self._members, apart[1], [*known, pooled[1]])
-        loss = _gain(self._members, pooled[1], [*known, apart[1]])
-        return apart if gain > max(_EVIDENCE, loss) else pooled
+    plans = _SMALL_ALPHABET if few else _LARGE_ALPHABET + _PROTEIN * (alphabet is alphabets.PROTEIN)
+    for name, penalty, settings in plans:
+        try:
+            offer(name, KGramBlock(KGrams(**settings, both_strands=not stranded), penalty), [])
+        except FeatstoreError:  # No sequence has a window for this block.
+            if not blocks:
+                raise
+    located = False
+    for anchor in ["start", "center", "end"] if np.ptp(lengths) else ["start"]:
+        for kind, k, size in [("position", 2 + few, 1), ("region", 3 + few, 5)]:
+            name = f"1-{k}-grams by {kind}" + f" from the {anchor}" * (anchor != "start")
+            located |= offer(name, KGramBlock(KGrams((1, k), bin=size, anchor=anchor)), scores)
+    if len(lengths) >= MANY:
+        width = int(np.clip(np.quantile(lengths, 0.1) // 2, 1, 14))
+        offer(
+            "tuned matrices", TunedBlock(alphabet.name, width, not stranded, _REGIONS if located else 1), []
+        )
+    return blocks, scores, bool(located)

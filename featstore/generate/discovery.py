@@ -10,7 +10,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from scipy.special import xlogy
 from scipy.stats import chi2
 
@@ -136,9 +135,7 @@ class Search:
         return found[:most], True
 
     def _seeds(self, generator: Any) -> tuple[list[Motif], bool]:
-        text = np.frombuffer(self.alphabet.letters.encode() + b"\0", np.uint8)[self.sequences.codes]
-        offsets = np.append(self.sequences.starts, len(text))
-        array = pa.LargeStringArray.from_buffers(len(self.labels), pa.py_buffer(offsets), pa.py_buffer(text))
+        array = self.sequences.spelled(self.alphabet.letters)
         counts = generator.fit_presence(in_memory(array, self.alphabet.name), self.labels).counts
         # A class with more windows, being longer or less erased, holds more of every pattern.
         sizes, windows, hits = np.bincount(self.labels), counts.sum(axis=0) + 1, counts.sum(1, keepdims=True)

@@ -19,10 +19,12 @@ from featstore.core.folds import stratified
 from featstore.core.sequences import Sequences, as_sequences, buffers, in_memory
 from featstore.generate import inputs
 from featstore.generate.base import SequenceGenerator
-from featstore.generate.blocks import MANY, Blocks
+from featstore.generate.blocks import MANY, fit_blocks
 from featstore.generate.composition import Composition
 from featstore.generate.matrices import MATCHES, MOST_MATRICES, WeightMatrices
+from featstore.generate.ridge import memberships
 from featstore.generate.sample import evenly, subset
+from featstore.generate.strands import strand_matters
 
 _MOST_LETTERS = 10_000_000  # that blocks and matrices learn from; a block takes up to 150 bytes a letter
 _FOLDS = 5
@@ -141,40 +143,45 @@ class SequenceProfile(SequenceGenerator):
             self.alphabet or sequences.alphabet or inputs.survey(sequences)[0]
         ).name
         self.resemblance_ = inputs.resemblance(sequences)
+        groups = None if groups is None else np.asarray(groups)
         rows = evenly(sequences, labels, _MOST_LETTERS, self.random_state, groups)
         array, labels = subset(sequences, rows).to_arrow(), labels[rows]
-        sample, lengths = in_memory(array, self.alphabet_), np.diff(buffers(array)[1])
-        splits = stratified(
-            labels, None if groups is None else np.asarray(groups)[rows], _FOLDS, self.random_state
-        )
-        members = self.classes_[labels, None] == self._categories()
         with locally():
-            blocks = Blocks(sample, members, splits, self.random_state)
-            blocks.choose(lengths)
-            self.blocks_, self.stranded_, self.located_ = blocks.fitted, blocks.stranded, blocks.located
-            scores = list(blocks.scores.values())
-            self.matrices_: WeightMatrices | None = None
-            if self.matrices:
-                grown = WeightMatrices(
-                    self.matrices, both_strands=not self.stranded_, random_state=self.random_state
-                )
-                with suppress(FeatstoreError):  # No sequence is as long as a seed.
-                    if grown.fit(sample, self.classes_[labels]).significant_:
-                        self.matrices_ = grown.keep(grown.columns_[::2])
-                        scores.append(grown.held_out_scores(array, self.classes_[labels], splits))
-            self.composition_: Composition | None = None
-            if len(rows) >= MANY:
-                self.composition_ = Composition(
-                    self.alphabet_, not self.stranded_, bool(np.ptp(lengths))
-                ).fit()
-                scores.append(self.composition_.transform(array))
-        values = np.hstack(scores, dtype=np.float32)
+            values = self._cross_fit(array, labels, None if groups is None else groups[rows])
         self.ranks_ = np.argsort(np.argsort(-_separation(values, labels), kind="stable")) + 1
         return rows, values
 
+    def _cross_fit(self, array: pa.LargeStringArray, labels: np.ndarray, groups: Any) -> np.ndarray:
+        sample, lengths, seed = (
+            in_memory(array, self.alphabet_),
+            np.diff(buffers(array)[1]),
+            self.random_state,
+        )
+        splits = stratified(labels, groups, _FOLDS, seed)
+        self.stranded_ = self.alphabet_ != "dna" or strand_matters(sample, labels, groups, seed)
+        self.blocks_, columns, self.located_ = fit_blocks(
+            sample, lengths, memberships(labels), splits, self.stranded_, seed
+        )
+        self.limits_ = np.quantile(np.hstack(columns), [0, 1], axis=0)
+        self.matrices_: WeightMatrices | None = None
+        self.composition_: Composition | None = None
+        if self.matrices:
+            grown = WeightMatrices(self.matrices, both_strands=not self.stranded_, random_state=seed)
+            with suppress(FeatstoreError):  # No sequence is as long as a seed.
+                if grown.fit(sample, self.classes_[labels]).significant_:
+                    self.matrices_ = grown.keep(grown.columns_[::2])
+                    columns.append(grown.held_out_scores(array, self.classes_[labels], splits))
+        if len(array) >= MANY:
+            self.composition_ = Composition(self.alphabet_, not self.stranded_, bool(np.ptp(lengths))).fit()
+            columns.append(self.composition_.transform(array))
+        return np.hstack(columns, dtype=np.float32)
+
     def _values(self, block: Block[pa.LargeStringArray]) -> np.ndarray:
-        array, steps = block.read(), [*self.blocks_.values(), self.matrices_, self.composition_]
-        return np.hstack([step.transform(array) for step in steps if step is not None], dtype=np.float32)
+        array = block.read()
+        # A copy of a training sequence scores far beyond anything that the classifier has seen.
+        scores = np.hstack([one.transform(array) for one in self.blocks_.values()]).clip(*self.limits_)
+        rest = [step.transform(array) for step in (self.matrices_, self.composition_) if step is not None]
+        return np.hstack([scores, *rest], dtype=np.float32)
 
 
 def _separation(values: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -51,6 +51,12 @@ def _descend(
     return weights, intercept
 
 
+def memberships(labels: np.ndarray) -> np.ndarray:
+    """Sequences x classes, true or false. Of two classes only the second: one score tells them apart."""
+    classes = np.unique(labels)
+    return labels[:, None] == classes[len(classes) == 2 :]
+
+
 def _unit_roots(counts: sp.csr_array) -> sp.csr_array:
     """The square roots of each row's shares, so that rows have length 1 and repeats weigh less."""
     counts.data = counts.data.astype(np.float32)
@@ -80,7 +86,7 @@ def _regress(
 class KGramBlock(BaseEstimator):
     """Scores a sequence by the mean of the regressions that `cross_fit` made, one for each fold."""
 
-    def __init__(self, kgrams: KGrams, penalty: float = 1.5) -> None:
+    def __init__(self, kgrams: KGrams, penalty: float = 1) -> None:
         self.kgrams = kgrams
         self.penalty = penalty
 

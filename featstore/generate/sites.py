@@ -31,6 +31,12 @@ class Coded:
     def __getitem__(self, rows: np.ndarray) -> "Coded":
         return Coded(self.codes, self.starts[rows], self.stops[rows], self.size)
 
+    def spelled(self, letters: str) -> pa.LargeStringArray:
+        """A whole block as text, with a null character for any other letter."""
+        text = np.frombuffer(letters.encode() + b"\0", np.uint8)[self.codes]
+        offsets = np.append(self.starts, len(text))
+        return pa.LargeStringArray.from_buffers(len(self.starts), pa.py_buffer(offsets), pa.py_buffer(text))
+
 
 @dataclass(frozen=True)
 class Sites:
