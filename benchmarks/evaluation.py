@@ -55,8 +55,7 @@ def main() -> None:
     row(*["---"] * 5)
     if only in (name := "splice grid, 4 x 3, 10-fold"):
         shared, loop = measure(ours, runs=3, budget=40), measure(looped, runs=1)
-        # Pipeline's selector has no names to break ties with, so a rare fold keeps another feature.
-        assert np.allclose(shared.result, loop.result, atol=0.003), (shared.result, loop.result)
+        assert np.allclose(shared.result, loop.result), (shared.result, loop.result)
         compare(name, shared, "`cross_val_score`", loop, 5)
     for n in 100_000, 1_000_000:
         if only in (name := f"near-copies in {n:,} x 200 nt"):
