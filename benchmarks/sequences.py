@@ -77,7 +77,8 @@ def msg(options, n, length, letters="ACGT"):
 
     def work():
         fitted = fs.MSG(**options).fit(sequences, labels)
-        return len(fitted.gini_), fitted.keep([fitted.gini_.argmin()]).get_feature_names_out()[0]
+        best = fitted.keep(fitted.gini_ == fitted.gini_.min())
+        return len(fitted.gini_), min(best.get_feature_names_out(), key=len)
 
     return work
 

@@ -94,7 +94,9 @@ class KGrams(PatternGenerator):
         _, labels = inputs.classes(y, len(sequences))
         self._find_kgrams(sequences)
         index, numbers, counts = self._count_kgrams(sequences, labels)
-        return self._presence(sequences, counts, index, lambda columns: picking(numbers[columns], index.size))
+        return self._presence(
+            sequences, counts, index, lambda columns: _picking(numbers[columns], index.size)
+        )
 
     def transform(self, X: Any) -> sp.csr_array:
         """Sequences x k-grams."""
@@ -211,7 +213,7 @@ def _place(offset: int, size: int, anchor: str) -> str:
     return f"@{anchor}" + "..".join(f"{end:+}" for end in ends)
 
 
-def picking(numbers: np.ndarray, size: int) -> sp.csr_array:
+def _picking(numbers: np.ndarray, size: int) -> sp.csr_array:
     """A row for each number, true in that column of `size`."""
     ends = np.arange(len(numbers) + 1, dtype=np.int32)
     return sp.csr_array(

@@ -128,6 +128,11 @@ class Scan:
         # A spare place at either end takes the windows of longer sequences, and so never has a feature.
         before = longest * ANCHORS[anchor] // 2
         self.places = range(-before // bin - 1, (longest - before) // bin + 2) if bin else range(1)
+        self.possible = sum(  # no more keys than this can occur in the training sequences
+            len(groups) ** shape.count("x")
+            * (len(range(-before // bin, (longest - before - len(shape)) // bin + 1)) if bin else 1)
+            for shape in shapes
+        )
         widths = [self.bits * shape.count("x") for shape in shapes]
         *firsts, self.none = accumulate((len(self.places) << width for width in widths), initial=0)
         if self.none >> KEY_BITS:

@@ -46,7 +46,7 @@ def distinct(scan: Scan, parts: Iterable[np.ndarray]) -> np.ndarray:
     if none <= _MOST_FLAGS:
         flags = np.zeros(none + 1, np.bool_)
         flags[none] = True
-        unseen = len(scan.places) * sum(len(scan.groups) ** shape.count("x") for shape in scan.shapes)
+        unseen = scan.possible
         for keys in parts:
             unseen -= _flag(keys, flags)
             if not unseen:  # Short k-grams all turn up early.
