@@ -190,7 +190,7 @@ def _beside_genes(table: Table, text: set[int]) -> set[int]:
 def settle(table: Table) -> Layout:
     source, known = table.source, table.source.known
     text, labels = _text_columns(table), _label_columns(table)
-    if not np.delete(table.census[0], [*text, *labels], axis=1).any():
+    if table.text_rows is None and not np.delete(table.census[0], [*text, *labels], axis=1).any():
         raise source.error(
             f"its columns ({some(table.header)}) hold neither sequences nor a matrix of numbers. "
             "Name a column of sequences with --sequence-column; a table of labels goes after --labels."
