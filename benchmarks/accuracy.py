@@ -13,8 +13,9 @@ import numpy as np
 import polars as pl
 from Bio.SeqIO.FastaIO import SimpleFastaParser
 from harness import arguments, measure, planted, row
+from scipy.stats import rankdata
 from sklearn.feature_extraction.text import CountVectorizer
-from sklearn.metrics import accuracy_score, average_precision_score, matthews_corrcoef, roc_auc_score
+from sklearn.metrics import accuracy_score, average_precision_score, matthews_corrcoef
 from xopen import xopen
 
 import featstore as fs
@@ -74,6 +75,11 @@ def mcc(y: np.ndarray, scores: np.ndarray) -> float:
     return matthews_corrcoef(y, scores > 0.5)
 
 
+def auc(y: np.ndarray, scores: np.ndarray) -> float:
+    """By ranks, since scikit-learn's checks of its input would take most of a bootstrap's time."""
+    return (rankdata(scores)[y].mean() - (y.sum() + 1) / 2) / (~y).sum()
+
+
 def resampled(metric: Callable[..., float], y: np.ndarray, scores: np.ndarray, seed: int = 0) -> np.ndarray:
     """The metric, then its values on bootstrap samples of the rows, drawn within each class."""
     rng, classes = np.random.default_rng(seed), [np.flatnonzero(y == one) for one in np.unique(y)]
@@ -92,12 +98,18 @@ def gue_profile(data: Path, task: str) -> tuple[Any, np.ndarray]:
     return fit_features(DEFAULT, sequences, y, training_groups(sequences), describe=True), y
 
 
+@cache
+def gue_values(data: Path, task: str, split: str) -> tuple[np.ndarray, np.ndarray]:
+    sequences, y = gue(data, task, split)
+    return gue_profile(data, task)[0].transform(sequences), y
+
+
 def gue_scores(data: Path, task: str, split: str, columns: Any = True, recipe: Any = DEFAULT) -> tuple:
     """The split's labels and probabilities, from the columns that this Polars expression picks."""
-    (features, y), (sequences, truth) = gue_profile(data, task), gue(data, task, split)
+    (features, y), (values, truth) = gue_profile(data, task), gue_values(data, task, split)
     used = features.describe().with_row_index().filter(columns)["index"].to_numpy()
     model = FittedClassifier(recipe, features.training[:, used], y, None)
-    return truth, model.decide(features.transform(sequences)[:, used])[1][:, 1]
+    return truth, model.decide(values[:, used])[1][:, 1]
 
 
 def job_gue(data: Path) -> None:
@@ -116,7 +128,7 @@ def job_fastsk(data: Path) -> None:
     for seed, name in enumerate(FASTSK):
         sequences, y = fastsk(data, name, "test")
         scores = trained(fastsk(data, name, "train")).predict_proba(sequences)[:, 1]
-        results.append(resampled(roc_auc_score, y, scores, seed))
+        results.append(resampled(auc, y, scores, seed))
         row(name, interval(results[-1]))
     row("Mean", interval(np.mean(results, axis=0)))
 
@@ -154,7 +166,7 @@ def job_baseline(data: Path) -> None:
     for name, train, (sequences, y), k in sets:
         [plain] = grid("sequences", features=f"kgrams:k={k}", model="logistic")
         scores = [trained(train, recipe).predict_proba(sequences)[:, 1] for recipe in (DEFAULT, plain)]
-        for title, metric in ("AUC", roc_auc_score), ("Average precision", average_precision_score):
+        for title, metric in ("AUC", auc), ("Average precision", average_precision_score):
             ours, theirs = (resampled(metric, y, one) for one in scores)
             row(name, title, interval(ours), interval(theirs), interval(ours - theirs))
 
@@ -197,9 +209,7 @@ def job_parts(data: Path) -> None:
     whole = None
     for title, (columns, recipe) in trials.items():
         results = [gue_scores(data, task, "dev", columns, recipe) for task in GUE]
-        aucs = 100 * np.mean(
-            [resampled(roc_auc_score, *one, seed) for seed, one in enumerate(results)], axis=0
-        )
+        aucs = 100 * np.mean([resampled(auc, *one, seed) for seed, one in enumerate(results)], axis=0)
         whole = aucs if whole is None else whole
         row(
             title,

@@ -1,7 +1,5 @@
 """The recipe that sequences get when no step is named. docs/default-recipe.md gives the reasons."""
 
-from typing import Any
-
 from sklearn.ensemble import HistGradientBoostingClassifier, VotingClassifier
 from sklearn.linear_model import LogisticRegression
 
@@ -27,6 +25,6 @@ def blend(samples: int, seed: int) -> VotingClassifier:
     )
 
 
-def default_sequence_recipe() -> tuple[Any, Any]:
+def default_sequence_recipe() -> tuple[str, str]:
     """The generator and the model."""
-    return "profile", "logistic"
+    return "profile", "blend"
