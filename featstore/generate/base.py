@@ -25,10 +25,6 @@ class SequenceGenerator(TransformerMixin, BaseEstimator, auto_wrap_output_keys=N
     alphabet_: str
     _parameter_constraints: ClassVar[dict[str, Any]] = {}  # `_validate_params` words its own refusals.
 
-    def fit_transform(self, X: Any, y: Any = None, **params: Any) -> Any:
-        """Fit, then transform, converting the input only once."""
-        return super().fit_transform(as_sequences(X), y, **params)
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.string, tags.input_tags.two_d_array = True, False
@@ -55,6 +51,10 @@ class PatternGenerator(SequenceGenerator, ABC):
     @abstractmethod
     def keep(self, columns: Any) -> "PatternGenerator":
         """A fitted copy that generates only these columns, in this order."""
+
+    def fit_transform(self, X: Any, y: Any = None, **params: Any) -> Any:
+        """Fit, then transform, converting the input only once."""
+        return super().fit_transform(as_sequences(X), y, **params)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The columns' names. `describe()` has them too, without a Python string for each."""
