@@ -22,6 +22,7 @@ _EXPORTS = {
         "ForestImportance",
         "ReliefF",
         "ModeratedT",
+        "MDLDiscretizer",
     ],
     "classify": ["KMeansClassifier", "SOMClassifier", "ShrunkenLogistic"],
     "evaluate": ["BestOf"],

@@ -64,7 +64,7 @@ class Steps(FeatureSteps):
     Attributes
     ----------
     model
-        tree, svm, logistic, knn, forest, boost, kmeans, som or shrunken.
+        tree, svm, logistic, knn, forest, boost, blend, kmeans, som or shrunken.
     """
 
     model: list[str] | None = None

@@ -90,11 +90,14 @@ def as_sequences(X: Any) -> Sequences:
     elif isinstance(X, np.ndarray) and X.shape[1:] == (1,):
         X = X[:, 0]
     try:
-        array = pa.chunked_array(X) if hasattr(X, "__arrow_c_stream__") else pa.chunked_array([pa.array(X)])
+        # Arrow's own pool would hold on to the buffers that a growing array outgrows.
+        streams = hasattr(X, "__arrow_c_stream__")
+        array = pa.chunked_array(X if streams else [pa.array(X, memory_pool=pa.system_memory_pool())])
     except (pa.ArrowException, TypeError) as error:
         raise FeatstoreError(f"Expected one string for each sample: {error}.") from None
     if len(array) and not any(text in str(array.type) for text in ("string", "binary")):
         raise FeatstoreError(f"Expected one string for each sample, but got {array.type} values.")
     if array.null_count:
         raise FeatstoreError(f"{array.null_count} of the sequences are missing. Drop those samples.")
-    return in_memory(array.cast(pa.large_string()).combine_chunks())
+    array = array.cast(pa.large_string())
+    return in_memory(array.chunk(0) if array.num_chunks == 1 else array.combine_chunks())

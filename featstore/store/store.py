@@ -195,16 +195,19 @@ class Store:
 
     def session(self, query: str | None = None, **settings: Any) -> "Session":
         """A connection with the views that `query` needs, or with all of them."""
-        from featstore.store.views import Session
+        from featstore.store.views import session_for
 
+        return session_for(self.catalogue, self._limits() | settings, query)
+
+    def _limits(self) -> dict[str, Any]:
         limits = {"threads": self.threads, "memory_limit": self.memory_limit and f"{self.memory_limit}B"}
-        session = Session(self.catalogue, {key: value for key, value in limits.items() if value} | settings)
-        session.define_all() if query is None else session.define_for(query)
-        return session
+        return {key: value for key, value in limits.items() if value}
 
     def sql(self, query: str, parameters: Any = None) -> "duckdb.DuckDBPyRelation":
         """A DuckDB relation: call `.pl()`, `.df()`, `.fetchall()` or `.to_arrow_table()` on it."""
-        return self.session(query).sql(query, parameters)
+        from featstore.store.views import reading_session
+
+        return reading_session(self.catalogue, self._limits(), query).sql(query, parameters)
 
     def connect(self) -> "duckdb.DuckDBPyConnection":
         """A DuckDB connection that sees the store as it is now, and blocks no writer."""

@@ -1,11 +1,14 @@
 """SQL over a store: a new in-memory connection, with views of the files that manifests list."""
 
 import json
+import os
 import re
 import tempfile
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from copy import copy
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -201,3 +204,37 @@ class Session:
     def sql(self, query: str, parameters: Any = None) -> duckdb.DuckDBPyRelation:
         with self.explained():
             return self.connection.sql(query, params=parameters)
+
+
+@lru_cache(maxsize=4)
+def _kept(process: int, root: Path, settings: tuple, long: bool, files: tuple) -> Session:
+    session = Session(Catalogue(root), {**dict(settings), "parquet_metadata_cache": True})
+    for ref, *_ in files:
+        session.define(ref, long)
+    return session
+
+
+def session_for(catalogue: Catalogue, settings: dict[str, Any], query: str | None) -> Session:
+    """A connection with the views that `query` needs, or with all of them."""
+    session = Session(catalogue, settings)
+    session.define_all() if query is None else session.define_for(query)
+    return session
+
+
+def reading_session(catalogue: Catalogue, settings: dict[str, Any], query: str) -> Session:
+    """As `session_for`, but plain reads of the same versions share a database, which is slow to set up."""
+    lowered = query.lower()
+    if re.match(r"\s*(select|from)\b[^;]*;?\s*$", lowered) and not re.search(
+        rf"\bmeta\b|{_LISTS_EVERYTHING.pattern}", lowered
+    ):
+        with suppress(FeatstoreError):  # A session of its own will tell whether that name matters.
+            versions = {ref: catalogue.get(ref) for ref in mentioned(catalogue, query)}
+            files = tuple(
+                (ref, v.content_hash, *v.files("samples"), *v.files("values")) for ref, v in versions.items()
+            )
+            session = copy(
+                _kept(os.getpid(), catalogue.root, tuple(settings.items()), "long" in lowered, files)
+            )
+            session.connection = session.connection.cursor()
+            return session
+    return session_for(catalogue, settings, query)

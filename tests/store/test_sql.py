@@ -92,6 +92,16 @@ def test_naming_one_table_in_meta_opens_no_other(promoters):
     assert session.sql("SELECT DISTINCT name FROM meta.features").fetchall() == [("a",)]
 
 
+def test_a_relation_keeps_its_version_and_a_new_query_sees_the_latest(store):
+    store.load("d", ["AA"])
+    first = store.sql("SELECT sequence FROM d")
+    for letters in ("CC", "GG", "TT", "AC", "AG"):
+        store.load("d", [letters])
+        assert one(store, "SELECT sequence FROM d") == letters
+    store.sql("DROP VIEW d")
+    assert (first.fetchall(), one(store, "SELECT sequence FROM d")) == ([("AA",)], "AG")
+
+
 def test_catalogue_views(promoters):
     promoters.materialize("t", "promoters", "kgrams:k=2")
     promoters.train("m", "t")
