@@ -23,10 +23,13 @@ from featstore.generate.blocks import MANY, fit_blocks
 from featstore.generate.composition import Composition
 from featstore.generate.matrices import MATCHES, MOST_MATRICES, WeightMatrices
 from featstore.generate.ridge import memberships
-from featstore.generate.sample import evenly, subset
+from featstore.generate.sample import evenly, pieces, subset
 from featstore.generate.strands import strand_matters
 
 _MOST_LETTERS = 10_000_000  # that blocks and matrices learn from; a block takes up to 150 bytes a letter
+_MOST_WEIGHTS = 200_000_000  # letters x classes, since a block can have a k-gram for each letter
+MOST_CLASSES = 500
+_PIECE = 500_000  # letters that are scored at once
 _FOLDS = 5
 _HEAVIEST = 25  # k-grams that `describe` lists for a block
 
@@ -139,12 +142,17 @@ class SequenceProfile(SequenceGenerator):
         self.classes_, labels = inputs.classes(y, len(sequences))
         if len(self.classes_) < 2:
             raise FeatstoreError(f"A profile needs two classes, but the only label is {some(self.classes_)}.")
-        self.alphabet_ = alphabets.named(
-            self.alphabet or sequences.alphabet or inputs.survey(sequences)[0]
-        ).name
+        if len(self.classes_) > MOST_CLASSES:
+            raise FeatstoreError(
+                f"There are {len(self.classes_):,} classes, and a profile takes at most {MOST_CLASSES}. "
+                "Check the labels, merge classes, or name other features, such as kgrams."
+            )
+        alphabet = self.alphabet or sequences.alphabet or inputs.survey(sequences)[0]
+        self.alphabet_ = alphabets.named(alphabet).name
         self.resemblance_ = inputs.resemblance(sequences)
         groups = None if groups is None else np.asarray(groups)
-        rows = evenly(sequences, labels, _MOST_LETTERS, self.random_state, groups)
+        most = min(_MOST_LETTERS, _MOST_WEIGHTS // len(self.classes_))
+        rows = evenly(sequences, labels, most, self.random_state, groups)
         array, labels = subset(sequences, rows).to_arrow(), labels[rows]
         with locally():
             values = self._cross_fit(array, labels, None if groups is None else groups[rows])
@@ -152,11 +160,8 @@ class SequenceProfile(SequenceGenerator):
         return rows, values
 
     def _cross_fit(self, array: pa.LargeStringArray, labels: np.ndarray, groups: Any) -> np.ndarray:
-        sample, lengths, seed = (
-            in_memory(array, self.alphabet_),
-            np.diff(buffers(array)[1]),
-            self.random_state,
-        )
+        sample, lengths = in_memory(array, self.alphabet_), np.diff(buffers(array)[1])
+        seed = self.random_state
         splits = stratified(labels, groups, _FOLDS, seed)
         self.stranded_ = self.alphabet_ != "dna" or strand_matters(sample, labels, groups, seed)
         self.blocks_, columns, self.located_ = fit_blocks(
@@ -177,7 +182,9 @@ class SequenceProfile(SequenceGenerator):
         return np.hstack(columns, dtype=np.float32)
 
     def _values(self, block: Block[pa.LargeStringArray]) -> np.ndarray:
-        array = block.read()
+        return np.concatenate([self._columns(array) for array in pieces(block, _PIECE)])
+
+    def _columns(self, array: pa.LargeStringArray) -> np.ndarray:
         # A copy of a training sequence scores far beyond anything that the classifier has seen.
         scores = np.hstack([one.transform(array) for one in self.blocks_.values()]).clip(*self.limits_)
         rest = [step.transform(array) for step in (self.matrices_, self.composition_) if step is not None]
@@ -187,7 +194,5 @@ class SequenceProfile(SequenceGenerator):
 def _separation(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """The share of each column's variance that lies between the classes."""
     centred = values - values.mean(axis=0, dtype=float)
-    between = sum(
-        (labels == label).sum() * centred[labels == label].mean(axis=0) ** 2 for label in set(labels)
-    )
+    between = sum(centred[labels == one].sum(axis=0) ** 2 / n for one, n in enumerate(np.bincount(labels)))
     return between / np.maximum((centred**2).sum(axis=0), 1e-12)

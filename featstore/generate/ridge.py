@@ -1,21 +1,22 @@
 """A block of k-grams as one score for each class: a ridge regression on their counts."""
 
 from functools import partial
-from typing import Any
+from itertools import product
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator, clone
-from sklearn.utils.sparsefuncs_fast import inplace_csr_row_normalize_l1
 
 from featstore.core.compiled import kernel
 from featstore.core.execute import run
 from featstore.core.folds import Split
-from featstore.core.sequences import Sequences
+from featstore.core.sequences import Sequences, buffers
 from featstore.generate.kgrams import KGrams
 
-_EPOCHS = 4
+_EPOCHS = 4  # Half as many with five classes or more, since each class has its own regression.
+_MOST_KEPT = 1 << 20  # k-grams of a fitted block; the lightest beyond these are dropped
 _SMOOTHING = 10  # occurrences that each side of a k-gram's ratio starts with
 _INTERCEPT = 0.1  # the squared value of the constant feature
 
@@ -57,27 +58,19 @@ def memberships(labels: np.ndarray) -> np.ndarray:
     return labels[:, None] == classes[len(classes) == 2 :]
 
 
-def _unit_roots(counts: sp.csr_array) -> sp.csr_array:
-    """The square roots of each row's shares, so that rows have length 1 and repeats weigh less."""
-    counts.data = counts.data.astype(np.float32)
-    inplace_csr_row_normalize_l1(counts)
-    np.sqrt(counts.data, out=counts.data)
-    return counts
-
-
 def _regress(
-    X: sp.csr_array, penalty: float, seed: int, job: tuple[np.ndarray, Split]
+    X: sp.csr_array, penalty: float, epochs: int, seed: int, job: tuple[np.ndarray, Split]
 ) -> tuple[np.ndarray, float, np.ndarray]:
     """Weights, intercept and held-out scores. K-grams that lean further to one side are penalised less."""
     members, (train, test) = job
     sides = np.zeros((len(members), 2), np.float32)
     sides[train, members[train].astype(int)] = 1
     mass = (X.T @ sides) * (X.nnz / len(members)) ** 0.5 + 1e-6  # about 1 for each occurrence
-    leaning = mass * (mass.sum() / mass.sum(axis=0)) + _SMOOTHING
-    freedom = np.abs(np.log(leaning[:, 1] / leaning[:, 0])) + 1e-3
-    freedom = (freedom / np.average(freedom, weights=mass.sum(axis=1))).astype(np.float32)
+    absent, present = (side * (mass.sum() / side.sum()) + _SMOOTHING for side in mass.T)
+    freedom = np.abs(np.log(present / absent)) + 1e-3
+    freedom /= np.average(freedom, weights=mass[:, 0] + mass[:, 1])
     rng = np.random.default_rng(seed)
-    order = np.concatenate([rng.permutation(train) for _ in range(_EPOCHS)])
+    order = np.concatenate([rng.permutation(train) for _ in range(epochs)])
     targets = members - members[train].mean()
     weights, intercept = _descend(X.indptr, X.indices, X.data, targets, order, freedom, penalty)
     return weights, intercept, X[test] @ weights + intercept
@@ -86,45 +79,58 @@ def _regress(
 class KGramBlock(BaseEstimator):
     """Scores a sequence by the mean of the regressions that `cross_fit` made, one for each fold."""
 
-    def __init__(self, kgrams: KGrams, penalty: float = 1) -> None:
+    def __init__(self, kgrams: KGrams, penalty: float = 1.0) -> None:
         self.kgrams = kgrams
         self.penalty = penalty
 
-    def cross_fit(
-        self, sequences: Sequences, members: np.ndarray, splits: list[Split], seed: int
-    ) -> np.ndarray:
+    def cross_fit(self, data: Sequences, members: np.ndarray, splits: list[Split], seed: int) -> np.ndarray:
         """Out-of-fold scores for each column of `members`, which is sequences x classes, true or false."""
-        self.kgrams_ = clone(self.kgrams).set_params(value="count").fit(sequences)
-        X = _unit_roots(self.kgrams_.transform(sequences))
+        self.kgrams_ = clone(self.kgrams).set_params(value="count").fit(data)
+        counts = self.kgrams_.transform(data)
+        self.density_ = float(counts.data.sum() / data.letters)
+        X, outputs = self._scaled(counts, data.to_arrow()), members.shape[1]
         scores = np.zeros(members.shape, np.float32)
-        self.weights_ = np.zeros((X.shape[1], members.shape[1]), np.float32)
-        self.intercepts_ = np.zeros(members.shape[1], np.float32)
-        jobs = [(output, split) for output in range(members.shape[1]) for split in splits]
-        fits = run(
-            partial(_regress, X, float(self.penalty), seed), [(members[:, c], split) for c, split in jobs]
-        )
+        self.weights_ = np.zeros((X.shape[1], outputs), np.float32)
+        self.intercepts_ = np.zeros(outputs, np.float32)
+        jobs = list(product(range(outputs), splits))
+        task = partial(_regress, X, self.penalty, _EPOCHS if outputs <= 4 else _EPOCHS // 2, seed)
+        fits = run(task, [(members[:, output], split) for output, split in jobs])
         for (output, (_, test)), (weights, intercept, held_out) in zip(jobs, fits, strict=True):
             scores[test, output] = held_out
             self.weights_[:, output] += weights / len(splits)
             self.intercepts_[output] += intercept / len(splits)
+        if X.shape[1] > _MOST_KEPT:
+            kept = np.sort(_largest(np.abs(self.weights_).max(axis=1), _MOST_KEPT))
+            self.kgrams_, self.weights_ = self.kgrams_.keep(kept), self.weights_[kept]
         return scores
 
-    def transform(self, X: Any) -> np.ndarray:
-        return _unit_roots(self.kgrams_.transform(X)) @ self.weights_ + self.intercepts_
+    def transform(self, array: pa.LargeStringArray) -> np.ndarray:
+        return self._scaled(self.kgrams_.transform(array), array) @ self.weights_ + self.intercepts_
 
     def heaviest(self, output: int, most: int) -> tuple[list[str], list[float]]:
         """The k-grams with the largest weights of either sign, and those weights."""
-        columns = self._heaviest(output, most)
-        return self.kgrams_.keep(columns).get_feature_names_out().tolist(), self.weights_[
-            columns, output
-        ].tolist()
+        weights = self.weights_[:, output]
+        columns = _largest(weights, most)
+        return self.kgrams_.keep(columns).get_feature_names_out().tolist(), weights[columns].tolist()
 
     def matches(self, sequence: str, most: int) -> pl.DataFrame:
         """Where the heaviest k-grams of any class occur."""
-        columns = [self._heaviest(output, most) for output in range(len(self.intercepts_))]
-        return self.kgrams_.keep(np.unique(np.concatenate(columns))).matches(sequence)
+        columns = np.unique([_largest(weights, most) for weights in self.weights_.T])
+        return self.kgrams_.keep(columns).matches(sequence)
 
-    def _heaviest(self, output: int, most: int) -> np.ndarray:
-        lightness = -np.abs(self.weights_[:, output])
-        columns = np.argpartition(lightness, min(most, len(lightness)) - 1)[:most]
-        return columns[np.lexsort([columns, lightness[columns]])]
+    def _scaled(self, counts: sp.csr_array, array: pa.LargeStringArray) -> sp.csr_array:
+        """The square roots of counts over their expected sum, so that rows have a length of about 1.
+
+        A row's own sum would not do: it leaves out the k-grams that no training sequence has.
+        """
+        counts.data = np.sqrt(counts.data, dtype=np.float32)
+        expected = self.density_ * np.diff(buffers(array)[1]).clip(1)
+        counts.data /= np.sqrt(expected, dtype=np.float32).repeat(np.diff(counts.indptr))
+        return counts
+
+
+def _largest(weights: np.ndarray, most: int) -> np.ndarray:
+    """The places of the largest absolute values, in falling order. The first of equals wins."""
+    sizes, most = np.abs(weights), min(most, len(weights))
+    places = np.flatnonzero(sizes >= np.partition(sizes, -most)[-most])
+    return places[np.argsort(-sizes[places], kind="stable")[:most]]

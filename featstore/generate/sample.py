@@ -1,12 +1,14 @@
 """The sequences to learn from, where all of them would not fit in memory or repay the time."""
 
+from collections.abc import Iterator
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
 
 from featstore.core.blocks import Block
-from featstore.core.sequences import Sequences
+from featstore.core.sequences import Sequences, buffers
 
 _LEAST = 200  # sequences, however long they are
 
@@ -24,6 +26,13 @@ def evenly(
     order = np.lexsort([lots, labels])
     turns = np.arange(len(labels)) - labels[order].searchsorted(labels[order])
     return np.sort(order[np.argsort(turns, kind="stable")[:most]])
+
+
+def pieces(block: Block[pa.LargeStringArray], letters: int) -> Iterator[pa.LargeStringArray]:
+    """A block's sequences, in runs of about this many letters."""
+    array = block.read()
+    _, starts = np.unique(buffers(array)[1][:-1] // letters, return_index=True)
+    return (array[start:stop] for start, stop in pairwise([*starts, len(array)]))
 
 
 def _taken(block: Block[pa.LargeStringArray], rows: np.ndarray) -> pa.LargeStringArray:

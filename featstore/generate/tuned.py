@@ -5,16 +5,16 @@ best window takes a gradient, so a step costs little more than the scan.
 """
 
 from functools import partial
-from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from scipy.special import softmax
 from sklearn.base import BaseEstimator
 
 from featstore.core import alphabets
 from featstore.core.execute import run
 from featstore.core.folds import Split
-from featstore.core.sequences import Sequences, as_sequences
+from featstore.core.sequences import Sequences
 from featstore.generate.discovery import consensus
 from featstore.generate.sites import Coded, Sites, best_sites, letter_sums
 
@@ -25,7 +25,7 @@ Parameters = dict[str, np.ndarray]
 _MATRICES, _BATCH = 64, 64
 _EPOCHS, _LEAST_STEPS = 6, 300
 _RATES = {"matrices": 0.04, "bonus": 0.02, "floor": 0.04, "weights": 0.006, "bias": 0.006}
-_DECAY = 0.1  # of each parameter but the floors and biases, in units of the matrices' rate
+_DECAY = 0.004  # in a step at the full rate
 _DROPOUT = 0.2
 
 
@@ -59,6 +59,43 @@ def _gradients(
     }
 
 
+def _initial(
+    sequences: Coded, targets: np.ndarray, block: "TunedBlock", rng: np.random.Generator
+) -> Parameters:
+    """Small random matrices, each with its floor where half of these sequences pass it."""
+    matrices = rng.normal(0, 0.1, (_MATRICES, block.width, sequences.size))
+    matrices -= matrices.mean(axis=2, keepdims=True)
+    model = {
+        "matrices": matrices,
+        "bonus": np.zeros((block.regions, _MATRICES)),
+        "floor": np.median(best_sites(sequences, matrices, block.both_strands).scores.clip(0), axis=0),
+        "weights": rng.normal(0, 0.01, (_MATRICES, targets.shape[1])),
+        "bias": np.log(targets.mean(axis=0) + 1e-3),
+    }
+    return {name: values.astype(np.float32) for name, values in model.items()}
+
+
+def _trained(block: "TunedBlock", sequences: Coded, targets: np.ndarray, job: tuple) -> Parameters:
+    """Adam with weight decay, at a rate that warms up and then falls to zero."""
+    rows, rng = job[0], np.random.default_rng(job[1])
+    model = _initial(sequences[rng.choice(rows, _BATCH)], targets[rows], block, rng)
+    means, squares = ({name: np.zeros_like(values) for name, values in model.items()} for _ in range(2))
+    steps = max(_LEAST_STEPS, _EPOCHS * len(rows) // _BATCH)
+    order = np.concatenate([rng.permutation(rows) for _ in range(steps * _BATCH // len(rows) + 1)])
+    for step, batch in enumerate(order[: steps * _BATCH].reshape(steps, _BATCH), 1):
+        used = (rng.random((_BATCH, _MATRICES), np.float32) > _DROPOUT) / np.float32(1 - _DROPOUT)
+        gradients = _gradients(sequences[batch], targets[batch], model, block.both_strands, used)
+        pace = min(1, step / 20) * (1 - step / steps)
+        for name, gradient in gradients.items():
+            means[name] += 0.1 * (gradient - means[name])
+            squares[name] += 0.01 * (gradient**2 - squares[name])
+            spread = np.sqrt(squares[name] / (1 - 0.99**step)) + 1e-6
+            model[name] -= pace * _RATES[name] * means[name] / spread
+            if name not in ("floor", "bias"):
+                model[name] *= 1 - pace * _DECAY
+    return model
+
+
 class TunedBlock(BaseEstimator):
     """Scores a sequence by the mean of the models that `cross_fit` made, one for each fold.
 
@@ -71,21 +108,19 @@ class TunedBlock(BaseEstimator):
         self.both_strands = both_strands
         self.regions = regions
 
-    def cross_fit(
-        self, sequences: Sequences, members: np.ndarray, splits: list[Split], seed: int
-    ) -> np.ndarray:
+    def cross_fit(self, data: Sequences, members: np.ndarray, splits: list[Split], seed: int) -> np.ndarray:
         """Out-of-fold scores for each column of `members`, which is sequences x classes, true or false."""
-        coded = Coded.of(sequences.to_arrow(), alphabets.named(self.alphabet))
+        coded = Coded.of(data.to_arrow(), alphabets.named(self.alphabet))
         targets = np.hstack([~members, members] if members.shape[1] == 1 else [members]).astype(np.float32)
         jobs = [(train, [seed, fold]) for fold, (train, _) in enumerate(splits)]
-        self.models_ = list(run(partial(TunedBlock._trained, self, coded, targets), jobs))
+        self.models_ = list(run(partial(_trained, self, coded, targets), jobs))
         scores = np.zeros(members.shape, np.float32)
         for model, (_, test) in zip(self.models_, splits, strict=True):
             scores[test] = self._scores(coded[test], model)
         return scores
 
-    def transform(self, X: Any) -> np.ndarray:
-        coded = Coded.of(as_sequences(X).to_arrow(), alphabets.named(self.alphabet))
+    def transform(self, array: pa.LargeStringArray) -> np.ndarray:
+        coded = Coded.of(array, alphabets.named(self.alphabet))
         return np.mean([self._scores(coded, model) for model in self.models_], axis=0)
 
     def heaviest(self, output: int, most: int) -> tuple[list[str], list[float]]:
@@ -95,50 +130,14 @@ class TunedBlock(BaseEstimator):
             perfect = model["matrices"].max(axis=2).sum(axis=1) + model["bonus"].max(axis=0) - model["floor"]
             effects = perfect.clip(0) * _contrasts(model["weights"])[:, output] / len(self.models_)
             for m in np.argsort(-np.abs(effects))[:most]:
-                matrix = model["matrices"][m]
-                found[consensus(softmax(2 * matrix / matrix.std(), axis=1) ** 0.5, letters).strip(".")] = (
-                    float(effects[m])
-                )
+                shares = softmax(model["matrices"][m] / model["matrices"][m].std(), axis=1)
+                found[consensus(shares, letters).strip(".")] = float(effects[m])
+        found.pop("", None)
         names = sorted(found, key=lambda name: -abs(found[name]))[:most]
         return names, [found[name] for name in names]
 
     def _scores(self, sequences: Coded, model: Parameters) -> np.ndarray:
         return _contrasts(_logits(_matched(sequences, model, self.both_strands)[1], model))
-
-    def _trained(
-        self, sequences: Coded, targets: np.ndarray, job: tuple[np.ndarray, list[int]]
-    ) -> Parameters:
-        """Adam with weight decay, at a rate that warms up and then falls to zero."""
-        rows, rng = job[0], np.random.default_rng(job[1])
-        matrices = rng.normal(0, 0.1, (_MATRICES, self.width, sequences.size))
-        matrices -= matrices.mean(axis=2, keepdims=True)
-        start = {
-            "matrices": matrices,
-            "bonus": np.zeros((self.regions, _MATRICES)),
-            "floor": np.median(
-                best_sites(sequences[rng.choice(rows, _BATCH)], matrices, self.both_strands).scores.clip(0),
-                axis=0,
-            ),
-            "weights": rng.normal(0, 0.01, (_MATRICES, targets.shape[1])),
-            "bias": np.log(targets[rows].mean(axis=0) + 1e-3),
-        }
-        model = {name: values.astype(np.float32) for name, values in start.items()}
-        means, squares = ({name: np.zeros_like(values) for name, values in model.items()} for _ in range(2))
-        steps = max(_LEAST_STEPS, _EPOCHS * len(rows) // _BATCH)
-        order = np.concatenate([rng.permutation(rows) for _ in range(steps * _BATCH // len(rows) + 1)])
-        for step, batch in enumerate(order[: steps * _BATCH].reshape(steps, _BATCH), 1):
-            used = (rng.random((_BATCH, _MATRICES), np.float32) > _DROPOUT) / np.float32(1 - _DROPOUT)
-            pace = min(1, step / 20) * (1 - step / steps)
-            for name, gradient in _gradients(
-                sequences[batch], targets[batch], model, self.both_strands, used
-            ).items():
-                means[name] += 0.1 * (gradient - means[name])
-                squares[name] += 0.01 * (gradient**2 - squares[name])
-                spread = np.sqrt(squares[name] / (1 - 0.99**step)) + 1e-6
-                model[name] -= pace * _RATES[name] * means[name] / spread
-                if name not in ("floor", "bias"):
-                    model[name] *= 1 - pace * _RATES["matrices"] * _DECAY
-        return model
 
 
 def _contrasts(logits: np.ndarray) -> np.ndarray:
