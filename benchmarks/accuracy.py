@@ -113,13 +113,18 @@ def gue_scores(data: Path, task: str, split: str, columns: Any = True, recipe: A
 
 
 def job_gue(data: Path) -> None:
-    row("GUE task", "Test MCC x 100", "Strand matters", "Place matters")
-    results = []
+    row("GUE task", "Test MCC x 100", "Strand", "Place", "Rows that share no 24-gram", "Their MCC x 100")
+    results, strict = [], []
     for seed, task in enumerate(GUE):
-        results.append(100 * resampled(mcc, *gue_scores(data, task, "test"), seed))
+        y, scores = gue_scores(data, task, "test")
+        seen = fs.KGrams(24, both_strands=True).fit(gue(data, task, "train")[0])
+        new = seen.transform(gue(data, task, "test")[0]).sum(axis=1) == 0
+        results.append(100 * resampled(mcc, y, scores, seed))
+        strict.append(100 * mcc(y[new], scores[new]))
         profile = gue_profile(data, task)[0].generator
-        row(task, interval(results[-1], 1), profile.stranded_, profile.located_)
-    row("Mean", interval(np.mean(results, axis=0), 1), "", "")
+        decided = profile.stranded_, profile.located_
+        row(task, interval(results[-1], 1), *decided, f"{new.mean():.0%}", f"{strict[-1]:.1f}")
+    row("Mean", interval(np.mean(results, axis=0), 1), "", "", "", f"{np.mean(strict):.1f}")
 
 
 def job_fastsk(data: Path) -> None:

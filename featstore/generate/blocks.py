@@ -24,12 +24,8 @@ _SMALL_ALPHABET: list[Plan] = [
 _LARGE_ALPHABET: list[Plan] = [
     ("1-3-grams", 1.0, {"k": (1, 3)}),
     ("gapped pairs", 1.0, {"k": 2, "gaps": (1, 10)}),
-    ("5-grams", 0.5, {"k": 5}),
 ]
-_PROTEIN: list[Plan] = [
-    ("reduced 3-5-grams", 1.0, {"k": (3, 5), "reduce": "murphy10"}),
-    ("reduced gapped 4-grams", 1.0, {"k": 4, "gaps": (1, 3), "reduce": "dayhoff6"}),
-]
+_PROTEIN: list[Plan] = [("reduced gapped 4-grams", 1.0, {"k": 4, "gaps": (1, 3), "reduce": "dayhoff6"})]
 FEW_LETTERS = 6  # Larger alphabets get shorter k-grams.
 _EVIDENCE = 2.5  # standard errors that a block must show to be kept
 MANY = 500  # sequences; fewer cannot tune thousands of weights, nor weigh a dozen weak columns

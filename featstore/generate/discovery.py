@@ -126,7 +126,8 @@ class Search:
                 break
             batches = [seeds[start : start + _SEEDS] for start in range(0, len(seeds), _SEEDS)]
             grown = [motif for batch in run(partial(Search._grown, self), batches) for motif in batch]
-            found += self._erased(sorted(grown, key=lambda motif: -motif.enrichment))
+            grown.sort(key=lambda motif: -motif.enrichment)
+            found += [motif for motif in self._erased(grown) if motif.enrichment > 0 or not found]
             found = self._unlike(sorted(found, key=lambda motif: -motif.enrichment))
             if not significant:
                 return found[:most], False

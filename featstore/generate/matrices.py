@@ -90,7 +90,7 @@ class WeightMatrices(SequenceGenerator):
         self.random_state = random_state
 
     @property
-    def from_labels(self) -> bool:
+    def from_labels(self) -> bool:  # type: ignore[override]
         return self.file is None
 
     def fit(self, X: Any, y: Any = None) -> Self:

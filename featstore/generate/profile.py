@@ -22,7 +22,7 @@ from featstore.generate.base import SequenceGenerator
 from featstore.generate.blocks import MANY, fit_blocks
 from featstore.generate.composition import Composition
 from featstore.generate.matrices import MATCHES, MOST_MATRICES, WeightMatrices
-from featstore.generate.ridge import memberships
+from featstore.generate.ridge import KGramBlock, memberships
 from featstore.generate.sample import evenly, pieces, subset
 from featstore.generate.strands import strand_matters
 
@@ -108,8 +108,8 @@ class SequenceProfile(SequenceGenerator):
         if self.matrices_ is not None:
             rows += [("matrix", category, None, None) for category in self.matrices_.describe()["category"]]
         rows += [("composition", None, None, None)] * (len(names) - len(rows))
-        category = pl.Series(self.classes_).dtype
-        schema = {"kind": pl.String, "category": category, "kgrams": pl.List(str), "weights": pl.List(float)}
+        types = pl.String(), pl.Series(self.classes_).dtype, pl.List(str), pl.List(float)
+        schema = dict(zip(["kind", "category", "kgrams", "weights"], types, strict=True))
         table = pl.DataFrame(rows, schema, orient="row")
         return pl.DataFrame({"feature": names.tolist(), "rank": self.ranks_}).hstack(table)
 
@@ -119,13 +119,15 @@ class SequenceProfile(SequenceGenerator):
         return {} if self.matrices_ is None else self.matrices_.motifs()
 
     def matches(self, sequence: str) -> pl.DataFrame:
-        """Where the weight matrices match, and the heaviest k-grams of the blocks, as `block: k-gram`."""
+        """Where the weight matrices match, and each block's heaviest k-grams, under the block's name."""
         check_is_fitted(self)
         found = [] if self.matrices_ is None else [self.matrices_.matches(sequence)]
-        for name, block in self.blocks_.items():
-            if hasattr(block, "matches"):
-                hits = block.matches(sequence, _HEAVIEST)
-                found.append(hits.with_columns(feature=f"{name}: " + pl.col("feature")))
+        found += [
+            block.matches(sequence, output, _HEAVIEST).with_columns(feature=pl.lit(name + suffix))
+            for name, block in self.blocks_.items()
+            if isinstance(block, KGramBlock)
+            for output, suffix in enumerate(self._suffixes())
+        ]
         table = pl.concat([pl.DataFrame(schema=MATCHES), *found], how="vertical_relaxed")
         return table.sort("start", maintain_order=True)
 

@@ -113,10 +113,9 @@ class KGramBlock(BaseEstimator):
         columns = _largest(weights, most)
         return self.kgrams_.keep(columns).get_feature_names_out().tolist(), weights[columns].tolist()
 
-    def matches(self, sequence: str, most: int) -> pl.DataFrame:
-        """Where the heaviest k-grams of any class occur."""
-        columns = np.unique([_largest(weights, most) for weights in self.weights_.T])
-        return self.kgrams_.keep(columns).matches(sequence)
+    def matches(self, sequence: str, output: int, most: int) -> pl.DataFrame:
+        """Where those k-grams occur."""
+        return self.kgrams_.keep(_largest(self.weights_[:, output], most)).matches(sequence)
 
     def _scaled(self, counts: sp.csr_array, array: pa.LargeStringArray) -> sp.csr_array:
         """The square roots of counts over their expected sum, so that rows have a length of about 1.
