@@ -3,6 +3,7 @@
 import sys
 import warnings
 import zipfile
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,12 @@ from featstore.core.errors import FeatstoreError, some
 from featstore.recipes.saving import harmless
 
 _OURS = tuple(f"featstore.{layer}." for layer in ("generate", "prepare", "select", "classify", "recipes"))
-_PLAIN = ("numpy.dtype", "scipy.sparse._csr.csr_array", "scipy.sparse._csc.csc_array")
+_PLAIN = (
+    "numpy.dtype",
+    "scipy.sparse._csr.csr_array",
+    "scipy.sparse._csc.csc_array",
+    "sklearn.utils._bunch.Bunch",
+)
 _SKLEARN = tuple(
     f"sklearn.{part}."
     for part in ("_loss", "calibration", "ensemble", "metrics", "model_selection", "neighbors", "tree")
@@ -26,7 +32,8 @@ def _trusted(path: str) -> bool:
     """Our classes, scikit-learn's inner ones, and estimators whose module the user has imported."""
     module, _, name = path.rpartition(".")
     if known := f"{module}.".startswith(_OURS + _SKLEARN):
-        import_module(module)
+        with suppress(ImportError):  # As for a method, whose "module" is a class.
+            import_module(module)
     thing = getattr(sys.modules.get(module), name, None)
     if isinstance(thing, type) and known:
         return thing.__module__.startswith(("featstore.", "sklearn.", "_loss"))
