@@ -7,7 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from featstore.core.errors import FeatstoreError, log
+from featstore.core.errors import FeatstoreError, log, some
 from featstore.recipes import grid
 from featstore.recipes.recipe import Choices
 from featstore.store import Store
@@ -34,6 +34,17 @@ def _name_for(source: Any) -> str:
     return name if name[:1].isalpha() else f"data_{name}".rstrip("_")
 
 
+def _check_labelled(dataset: Dataset) -> None:
+    """Refuse data without classes, with the ways to get them that fit these data."""
+    if dataset.details["classes"]:
+        return
+    varied = [column.name for column in dataset.samples if 1 < column.n_unique() < len(column)]
+    ways = [f"name one of {some(varied, 8)} with --label-column"] * bool(varied)
+    ways += ["give a table of ids and labels with --labels", "write each file as LABEL=FILE"]
+    ways += ["add --background shuffle if you have positives only"] * (not dataset.is_matrix)
+    raise FeatstoreError(f"There are no classes to tell apart. To get them, {', or '.join(ways)}.")
+
+
 def run(
     store: Store,
     *sources: Any,
@@ -44,7 +55,6 @@ def run(
     model: Choices = None,
     cv: int | str | None = None,
     repeats: int = 1,
-    positive: str | None = None,
     report: str | PathLike[str] | bool = True,
     **options: Any,
 ) -> Run:
@@ -52,7 +62,7 @@ def run(
 
     `sources` and `options` are those of `Store.load`. The report goes to `report`, by default `NAME.html`.
     """
-    from featstore.report import write_report
+    from featstore.report.page import page_path, write_report
 
     if not sources:
         raise FeatstoreError(
@@ -61,15 +71,12 @@ def run(
     seed = options.get("seed", 0)
     only(grid("sequences", features, prepare, select, model))  # A mistyped step is refused before any work.
     name = name or _name_for(sources[0])
-    path = Path(f"{name}.html" if isinstance(report, bool) else report)
-    if report and not path.absolute().parent.is_dir():
-        raise FeatstoreError(f"Cannot write the report {path}: there is no folder {path.parent}.")
+    path = page_path(f"{name}.html" if report is True else report) if report else None
     dataset = store.load(name, *sources, **{**options, "background": options.get("background") or "auto"})
     try:
+        _check_labelled(dataset)
         log.info("Cross-validating")
-        evaluation = store.evaluate(
-            name, features, select, model, prepare, cv=cv, repeats=repeats, seed=seed, positive=positive
-        )
+        evaluation = store.evaluate(name, features, select, model, prepare, cv=cv, repeats=repeats, seed=seed)
     except FeatstoreError:
         store.rm(dataset.ref)
         raise
@@ -77,7 +84,7 @@ def run(
     table = store.materialize(f"{name}_features", name, features, select, prepare, seed=seed)
     trained = store.train(f"{name}_model", table.name, model=model, seed=seed)
     return Run(
-        dataset, table, evaluation, trained, write_report(store, evaluation.ref, path) if report else None
+        dataset, table, evaluation, trained, write_report(store, evaluation.ref, path) if path else None
     )
 
 

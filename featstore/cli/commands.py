@@ -5,7 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
-from cyclopts import App, Parameter
+from cyclopts import App, Group, Parameter
 
 import featstore
 from featstore.cli.options import (
@@ -21,7 +21,7 @@ from featstore.cli.options import (
     given,
 )
 from featstore.cli.output import print_frame, print_records, print_rows
-from featstore.cli.results import print_evaluation, print_facts, print_run
+from featstore.cli.results import print_evaluation, print_facts, print_run, tell_stored
 from featstore.core.errors import FeatstoreError, log
 
 app = App(
@@ -31,7 +31,10 @@ app = App(
     help_format="plaintext",
     default_parameter=Parameter(negative_iterable=(), json_list=False, json_dict=False),
 )
-_ANALYSE, _BUILD, _USE, _KEEP = "Analyse in one step", "Build", "Use", "Look after the store"
+_ANALYSE, _BUILD, _USE, _KEEP, _ABOUT = map(
+    Group.create_ordered, ("Analyse in one step", "Build", "Use", "Look after the store", "About")
+)
+app["--help"].group = app["--version"].group = _ABOUT
 From = Annotated[str, Parameter(name="--from")]
 Flag = Annotated[bool, Parameter(negative=(), show_default=False)]
 Output = Annotated[Path | None, Parameter(name=["--output", "-o"])]
@@ -45,7 +48,6 @@ def run(
     cv: str | None = None,
     repeats: int = 1,
     groups: str | None = None,
-    positive: str | None = None,
     steps: Steps = NO_STEPS,
     reading: Reading = AS_FOUND,
     format: Format = "table",
@@ -67,10 +69,8 @@ def run(
         How often to cross-validate, on new folds each time.
     groups
         A column or SQL expression whose equal values share a fold.
-    positive
-        The positive one of two classes.
     """
-    options = {"cv": folds(cv), "repeats": repeats, "groups": groups, "positive": positive, **given(reading)}
+    options = {"cv": folds(cv), "repeats": repeats, "groups": groups, **given(reading)}
     print_run(
         featstore.run(place.open(), *files, name=name, report=output or True, **asdict(steps), **options),
         format,
@@ -79,7 +79,7 @@ def run(
 
 @app.command(group=_ANALYSE)
 def demo(*, place: Place = HERE) -> None:
-    """Do the same on the bundled promoter, splice and colon data."""
+    """Analyse the bundled promoter, splice and colon data, as run would."""
     from featstore.workflow import demos
 
     for name, (file, options) in demos().items():
@@ -112,6 +112,8 @@ def load(
     append
         Add the samples to the dataset's latest version.
     """
+    if "." in name and Path(name.rpartition("=")[2]).exists():
+        raise FeatstoreError(f"The dataset's name comes first, as in: featstore load my_data {name}")
     place.open().load(name, *files, sql=sql, groups=groups, append=append, **given(reading))
 
 
@@ -153,12 +155,10 @@ def materialize(
     if spec and not (name or recipe or extend):
         print_records(store.materialize_spec(spec, dry_run), format)
     elif name and extend and not (spec or recipe or dry_run):
-        log.info("Stored %r", store.extend(name))
+        tell_stored(store.extend(name))
     elif name and source and not (spec or extend or dry_run):
-        log.info(
-            "Stored %r",
-            store.materialize(name, source, **asdict(steps or FeatureSteps()), fit_on=fit_on, seed=seed),
-        )
+        chosen = asdict(steps or FeatureSteps())
+        tell_stored(store.materialize(name, source, **chosen, fit_on=fit_on, seed=seed))
     else:
         raise FeatstoreError(
             "Give NAME --from DATASET and its steps, or NAME --extend, or --spec FILE [--dry-run]."
@@ -244,7 +244,7 @@ def train(
     seed
         For the steps that draw random numbers.
     """
-    log.info("Stored %r", place.open().train(name, source, **asdict(steps), fit_on=fit_on, seed=seed))
+    tell_stored(place.open().train(name, source, **asdict(steps), fit_on=fit_on, seed=seed))
 
 
 @app.command(group=_USE)

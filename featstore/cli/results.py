@@ -41,13 +41,22 @@ def print_evaluation(evaluation: Any, format: str) -> None:
     print_rows([*steps, "n_features", *_METRICS, *tests], rows, format)
 
 
+def tell_stored(item: Any) -> None:
+    log.info("Stored %s", repr(item)[1:-1].partition(" ")[2])
+
+
+def _print_leading(table: Any) -> None:
+    from featstore.report import leading
+
+    best = leading(table).head(_BEST)
+    if len(best):
+        print(f"\nThe leading {best.columns[0]}s, from {table.name}:\n")
+        print_frame(best, "table")
+
+
 def print_run(run: Any, format: str) -> None:
     if format == "table":
-        best = run.table.features.head(_BEST)
-        wanted = ("feature", "enriched", "class_counts", "gini", "log2_fold_change", "q_value")
-        columns = [name for name in wanted if name in best.columns and best[name].is_not_null().any()]
-        print(f"\nThe best of the {run.table.details['features']:,} features in {run.table.name}:\n")
-        print_frame(best[columns], format)
+        _print_leading(run.table)
         print()
     print_evaluation(run.evaluation, format)
     stored = ", ".join(item.ref for item in (run.dataset, run.table, run.evaluation, run.model))

@@ -20,7 +20,8 @@ try:
     import h5py
 except ImportError:
     raise FeatstoreError(
-        "Reading .h5ad and .h5 files needs anndata and h5py. Run: pip install 'featstore[singlecell]'"
+        "Reading .h5ad and .h5 files needs anndata and h5py. "
+        'In your clone of featstore, run: pip install ".[singlecell]"'
     ) from None
 
 _GENES_AT_ONCE = 500  # of a matrix that is stored by gene

@@ -109,6 +109,11 @@ def _orientation(table: Table, text: set[int], labels: list[int]) -> tuple[str, 
             f"or the first rows ({some(first[:3])}). Labels are joined by id: make the ids agree, "
             "or give --genes rows or --genes columns."
         )
+    if known.features:
+        raise source.error(
+            f"too few of the training data's genes ({some(sorted(known.features))}) are in its rows "
+            f"({some(first[:3])}) or its columns ({some(table.header[1:], 3)}). Give them the same names."
+        )
     raise source.error(
         f"cannot tell whether the genes are the rows ({some(first[:3])}) or the columns "
         f"({some(table.header[1:], 3)}). Give --genes rows or --genes columns, or --labels."
@@ -203,7 +208,7 @@ def settle(table: Table) -> Layout:
     ids = _id_column(table, text, labels, known.features if genes == "rows" else known.samples)
     source.note(f"Genes are in {genes}, {reason}.")
     if ids is not None and table.headed and not names.ID.fullmatch(table.header[ids]):
-        source.note(f"The ids of the rows are {table.header[ids]!r}.")
+        source.note(f"The ids of the rows come from {table.header[ids]!r}.")
     values = np.delete(np.arange(len(table.header)), list(text))
     if nameless := [column for column in values if not table.header[column]]:
         raise source.error(f"column {nameless[0] + 1} holds numbers but has no name in the header.")

@@ -24,6 +24,8 @@ class Options:
         The column, row or FASTA header field that holds the labels.
     label_pattern
         A regular expression whose first group is the label, searched in each FASTA header or sample id.
+    positive
+        The class that evaluations and reports take as positive. By default the first LABEL=FILE.
     id_column
         The column that holds the ids of a table's rows.
     sequence_column
@@ -44,7 +46,7 @@ class Options:
         Add negatives to one class: matched intervals of the genome, or shuffles that keep dinucleotides.
         auto is genome for intervals of one class, and else adds nothing.
     seed
-        The seed of the background.
+        For the background, and in run for the folds and the steps too.
     input_format
         The format of the input files. By default their content decides.
     sheet
@@ -64,6 +66,7 @@ class Options:
     labels: Path | None = None  # From Python also an array, a mapping or a frame.
     label_column: str | None = None
     label_pattern: str | None = None
+    positive: str | None = None
     id_column: str | None = None
     sequence_column: str | None = None
     annotations: tuple[str, ...] = ()

@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from featstore.core.errors import FeatstoreError
+from featstore.core.errors import FeatstoreError, unknown
 from featstore.read import formats
 from featstore.read.labels import lookup
 from featstore.read.matrices import MatrixStream
@@ -27,7 +27,7 @@ class Reading:
     batches: Iterator[Batch] = field(init=False)
     features: pa.Table | None = None  # `feature`, unique, and its annotations
     alphabet: str | None = None
-    positive: str | None = None  # the first LABEL=FILE, or the class that a background was made for
+    positive: str | None = None  # as named, else the first LABEL=FILE or the class given a background
     groups: str | None = None  # a column whose equal values must share a fold
     background: str | None = None
     summary: list[str] = field(default_factory=list)
@@ -91,6 +91,10 @@ def read(
             reading.positive, reading.groups = stream.positive or reading.positive, stream.groups
         notes = (note for each in (*inputs, *sides.values()) for note in each.notes)
         reading.summary = list(dict.fromkeys([*stream.summary(), *samples.finish(), *notes]))
+        if options.positive is not None:
+            reading.positive, classes = str(options.positive), sorted(filter(None, samples.classes))
+            if classes and reading.positive not in classes:
+                raise unknown("class", reading.positive, classes)
 
     reading.batches = batches()
     return reading

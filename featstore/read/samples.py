@@ -81,7 +81,7 @@ class SampleTable:
         if name := from_joined or from_own:
             labels = as_text((joined if from_joined else own).pop(name))
             if name.lower() != "label":
-                source.note(f"The labels are {name!r}.")
+                source.note(f"The labels come from {name!r}.")
         elif source.label is not None:
             labels = labels.fill_null(source.label.strip())
         elif self.options.label_pattern:

@@ -19,7 +19,7 @@ from featstore.read.samples import SampleTable
 from featstore.read.sources import Source
 
 _SPACES = list(b" \t\r\n\v\f")
-_SYMBOLS = string.ascii_letters + "*-.?~"
+_SYMBOLS = string.ascii_uppercase + "*-.?~"
 _TELLING = 500  # letters that show a file's alphabet beyond doubt
 _PIECE = 1 << 16  # `bincount` widens its input, which is quick only within the processor's cache.
 
@@ -33,6 +33,7 @@ class SequenceStream:
         self.positive: str | None = None
         self.groups: str | None = None
         self.negatives: Samples | None = None
+        self.rna: Source | None = None  # one whose U became T
         self.parts = {
             source: parts for source, parts in contents.items() if not isinstance(parts, bed.Intervals)
         }
@@ -71,11 +72,12 @@ class SequenceStream:
         return self.given or alphabets.detect(sum(self.counts.values(), np.zeros(256, np.int64)))
 
     def _checked(self, source: Source, sequences: pa.LargeStringArray, ids: pl.Series) -> pa.LargeStringArray:
-        """Count the letters, drop white space, and refuse what no sequence holds."""
+        """Upper-case and count the letters, drop white space, and refuse what no sequence holds."""
+        sequences = pc.ascii_upper(sequences)
         # Most letters need no count of their own: they are in the alphabet, whichever it is.
         usual = (self.given or alphabets.DNA).letters
         letters = buffers(sequences)[0].tobytes()
-        rest = np.frombuffer(letters.translate(None, (usual + usual.lower()).encode()), np.uint8)
+        rest = np.frombuffer(letters.translate(None, usual.encode()), np.uint8)
         counts = np.zeros(256, np.int64)
         counts[ord(usual[0])] = len(letters) - len(rest)
         for start in range(0, len(rest), _PIECE):
@@ -92,6 +94,9 @@ class SequenceStream:
             )
             raise source.error(f"the sequence of {ids[row]!r} holds {odd!r}. {advice}")
         self.counts[source] += counts
+        if counts[ord("U")] and self.alphabet is alphabets.DNA:
+            sequences = pc.replace_substring(sequences, "U", "T")
+            self.rna = source
         lengths = np.diff(buffers(sequences)[1])
         self.shortest, self.longest = min(self.shortest, lengths.min()), max(self.longest, lengths.max())
         self.empty += int((lengths == 0).sum())
@@ -165,6 +170,8 @@ class SequenceStream:
                 f"{found['dna'].name} holds nucleotides and {found['protein'].name} holds proteins. "
                 "If they belong together, name one --alphabet."
             )
+        if self.rna and self.alphabet is not alphabets.DNA:
+            raise self.rna.error("it looks like RNA, but the rest like proteins. Name the --alphabet.")
 
     def summary(self) -> list[str]:
         alphabet, counts = self.alphabet, sum(self.counts.values(), np.zeros(256, np.int64))
@@ -173,8 +180,10 @@ class SequenceStream:
         lines = [f"{counted(self.samples.classes.total(), f'{kind} sequence')} of {lengths} letters."]
         outside = np.flatnonzero((alphabet.codes == alphabets.OUTSIDE) & (counts > 0))
         if len(outside):
-            letters = some(sorted({chr(byte).upper() for byte in outside}), 8)
+            letters = some(sorted(map(chr, outside)), 8)
             lines.append(f"Letters that give no features: {counts[outside].sum():,} ({letters}).")
+        if self.rna:
+            lines.append("Read U as T.")
         if self.empty:
             lines.append(f"Empty sequences: {self.empty:,}.")
         if self.background == "shuffle":

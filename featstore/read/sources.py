@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -20,6 +21,8 @@ CHUNK = 1 << 22  # letters of text that are parsed together
 _HEAD = 1 << 20  # bytes that settle the format and the encoding
 _BGZF_START = b"\x06\0BC\x02\0"  # bytes 10 to 16 of each block
 _BGZF_END = _BGZF_START + b"\x1b\0\x03" + bytes(9)
+_ESCAPED = re.compile("[\udc80-\udcff]")  # bytes that are no UTF-8
+_WINDOWS = "Read {} as Windows-1252 text; --encoding names another."
 _WITHOUT_MARK = {"utf-8": "utf-8-sig", "utf-16le": "utf-16", "utf-16be": "utf-16"}
 
 
@@ -103,15 +106,15 @@ class Source:
             self.options.encoding or UnicodeDammit(even, user_encodings=["utf-8", "cp1252"]).original_encoding
         )
         if found == "cp1252" and not self.options.encoding:
-            self.note(f"Read {self.name} as Windows-1252 text; --encoding names another.")
+            self.note(_WINDOWS.format(self.name))
         return _WITHOUT_MARK.get(str(found), str(found))
 
     @contextmanager
-    def text(self) -> Iterator[IO[str]]:
+    def text(self, errors: str = "strict") -> Iterator[IO[str]]:
         """The text, with every kind of line end as a newline."""
         with self.binary() as stream:
             try:
-                text = io.TextIOWrapper(stream, self.encoding)
+                text = io.TextIOWrapper(stream, self.encoding, errors)
             except LookupError:
                 raise FeatstoreError(f"There is no --encoding {self.encoding!r}.") from None
             try:
@@ -130,8 +133,13 @@ class Source:
 
     def chunks(self) -> Iterator[str]:
         """The text in pieces of whole lines, each line with its newline."""
-        with self.text() as text:
+        # A head with no accent is UTF-8 and Windows-1252 alike, so the first accent has to tell.
+        undecided = self.head.isascii() and not self.options.encoding
+        with self.text("surrogateescape" if undecided else "strict") as text:
             while chunk := text.read(CHUNK) + text.readline():
+                if undecided and not chunk.isascii() and _ESCAPED.search(chunk):
+                    chunk = chunk.encode("utf-8", "surrogateescape").decode("cp1252")
+                    self.note(_WINDOWS.format(self.name))
                 if "\0" in chunk:
                     raise self.error("it holds zero bytes, so it is damaged, no text, or needs --encoding.")
                 chunk = chunk.replace("\ufeff", "")  # `cat` leaves byte-order marks inside a file.
@@ -164,6 +172,18 @@ def _path(given: Any) -> Path | None:
     return path
 
 
+def _refuse_file_names(data: Any) -> None:
+    """`peaks.fa` is made of amino acids and a gap, so a list of files would pass for proteins."""
+    items = data.values() if isinstance(data, dict) else data if isinstance(data, list | tuple) else ()
+    first = next(iter(items), None)
+    name = str(first).rpartition("=")[2] if isinstance(first, str | os.PathLike) else ""
+    if "." in name and os.path.exists(name):  # noqa: PTH110
+        raise FeatstoreError(
+            f"{name} is a file, but a list or a dict holds sequences. "
+            'Give each file as its own argument, as in load("sites", "bound=a.fa", "free=b.fa").'
+        )
+
+
 def source(given: Any, options: Options, label: str | None = None, name: str = "The data") -> Source:
     """A file, a folder, `-` for standard input, or an object that messages will call `name`."""
     if given is None:
@@ -191,6 +211,7 @@ def sources(given: Iterable[Any], options: Options) -> list[Source]:
         raise FeatstoreError("Name at least one file to read.")
     seen = set()
     for each in found:
+        _refuse_file_names(each.data)
         if each.label is not None and not each.label.strip():
             raise each.error("the label before '=' is empty.")
         if each.data is None and each.path.resolve() in seen:

@@ -4,6 +4,7 @@ A figure function takes a stored dataset, table, evaluation or model, or a `Stud
 Matplotlib figure.
 """
 
+from featstore.report.findings import leading
 from featstore.report.genes import gene_boxes, heat_map, pca
 from featstore.report.meme import write_motifs
 from featstore.report.motifs import class_logos, logos
@@ -29,6 +30,7 @@ __all__ = [
     "confusion_matrix",
     "gene_boxes",
     "heat_map",
+    "leading",
     "logos",
     "pca",
     "precision_recall",

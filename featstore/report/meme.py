@@ -6,14 +6,12 @@ from pathlib import Path
 
 from featstore.core import alphabets
 from featstore.core.errors import FeatstoreError, log
-from featstore.report.motifs import coded, ranked_motifs
+from featstore.report.motifs import coded, holders, ranked_motifs
 from featstore.report.page import destination
 from featstore.report.study import Study
 from featstore.store import Store
 
 MOST_MOTIFS = 10_000
-# Readers round probabilities to whole sites. This many lose none of a weight matrix's five decimals.
-_NOMINAL_SITES = 100_000
 
 
 def _lines(study: Study) -> Iterator[str]:
@@ -39,9 +37,9 @@ def _lines(study: Study) -> Iterator[str]:
         )
     yield from ("", "Background letter frequencies")
     yield " ".join(f"{letter} {share:.5f}" for letter, share in zip(letters, background, strict=True))
-    for motif in motifs:
+    for motif, counts in zip(motifs, holders(study, motifs), strict=True):
         width, size = motif.matrix.shape
-        sites = max(motif.holders, size) if motif.holders else _NOMINAL_SITES
+        sites = max(sum(counts.values()), size)  # Readers round to whole sites, and need one for a column.
         yield from ("", f"MOTIF {'_'.join(motif.name.split())}")
         yield f"letter-probability matrix: alength= {size} w= {width} nsites= {sites} E= 0"
         yield from (" ".join(f"{share:.5f}" for share in column) for column in motif.matrix)

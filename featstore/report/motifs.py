@@ -1,7 +1,9 @@
 """Figures of sequence features: their logos, and where they match."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,9 +13,13 @@ from matplotlib.ticker import MaxNLocator
 from scipy.special import xlogy
 
 from featstore.core import alphabets
+from featstore.core.blocks import Block
+from featstore.core.execute import run
 from featstore.core.sequences import Sequences
 from featstore.generate import WeightMatrices
+from featstore.generate.discovery import scan
 from featstore.generate.sites import Coded
+from featstore.recipes.features import blocks
 from featstore.report.study import NothingToShow, Study, by_class
 from featstore.report.style import (
     COLOURS,
@@ -52,14 +58,15 @@ class Motif:
     threshold: float  # the log odds from which a window matches
     both_strands: bool
     enriched: str | None
-    holders: int  # the training sequences that have it; 0 for a weight matrix
+    background: np.ndarray | None  # that a weight matrix is scored against; None for a pattern
+    counts: list[int]  # of the training sequences in each class that have a pattern, if they are known
 
 
-def _matrix_rules(generator: Any) -> Iterator[tuple[str, tuple[float, bool]]]:
-    """Each weight matrix's threshold and strands, also within a union or a profile."""
+def _matrix_rules(generator: Any) -> Iterator[tuple[str, tuple[float, bool, np.ndarray]]]:
+    """Each weight matrix's threshold, strands and background, also within a union or a profile."""
     if isinstance(generator, WeightMatrices):
         for name, threshold in zip(generator.names_, generator.thresholds_, strict=True):
-            yield name, (threshold, generator.both_strands_)
+            yield name, (threshold, generator.both_strands_, generator.background_)
     elif generator is not None:
         for part in getattr(generator, "parts_", [getattr(generator, "matrices_", None)]):
             yield from _matrix_rules(part)
@@ -78,10 +85,37 @@ def ranked_motifs(study: Study, most: int) -> Iterator[Motif]:
         name = row["feature"].removesuffix("@place")
         if name in matrices:
             # A pattern matches wherever its log odds are finite, and its name shows its strands.
-            rule = rules.get(name, (-1e30, "|" in name))
+            threshold, both_strands, background = rules.get(name, (-1e30, "|" in name, None))
+            counts = by_class(row.get("class_counts"))
             yield Motif(
-                name, matrices.pop(name), *rule, row["enriched"], sum(by_class(row.get("class_counts")))
+                name, matrices.pop(name), threshold, both_strands, row["enriched"], background, counts
             )
+
+
+def _matched(motifs: list[Motif], alphabet: str, block: Block) -> np.ndarray:
+    """Motifs x sequences: whether each has a match."""
+    sequences = Coded.of(block.read(), alphabets.named(alphabet))
+    found = np.zeros((len(motifs), len(block)), bool)
+    for has, motif in zip(found, motifs, strict=True):
+        if motif.background is None:
+            starts = _starts(sequences, motif, np.ones(sequences.size))
+            has[sequences.stops.searchsorted(starts, "right")] = True
+        else:
+            scores = scan(sequences, [motif.matrix], motif.background, motif.both_strands).scores
+            has[:] = scores[:, 0] > max(motif.threshold - 1e-3, 0)
+    return found
+
+
+def holders(study: Study, motifs: list[Motif]) -> list[dict[str, int]]:
+    """For each motif, how many training sequences of each class have a match."""
+    X, y = study.fitted_on.X, study.fitted_on.y
+    uncounted, classes = [motif for motif in motifs if not motif.counts], np.unique(y).tolist()
+    work = partial(_matched, uncounted, study.dataset.details["alphabet"])
+    found = iter(np.hstack(list(run(work, blocks(X)))) if uncounted else ())
+    return [
+        dict(zip(classes, motif.counts, strict=True)) if motif.counts else Counter(y[next(found)].tolist())
+        for motif in motifs
+    ]
 
 
 def _bits(matrix: np.ndarray) -> np.ndarray:
@@ -105,6 +139,13 @@ def _sites(sequences: Coded, weights: np.ndarray, threshold: float) -> np.ndarra
     scores = sum(column[sequences.codes[at : at + windows]] for at, column in enumerate(padded))
     starts = np.flatnonzero(scores >= threshold)
     return starts[starts + len(weights) <= sequences.stops[sequences.stops.searchsorted(starts, "right")]]
+
+
+def _starts(sequences: Coded, motif: Motif, background: np.ndarray) -> np.ndarray:
+    with np.errstate(divide="ignore"):
+        weights = np.log2(motif.matrix / background)
+    strands = [weights, weights[::-1, ::-1]][: 1 + motif.both_strands]
+    return np.unique(np.hstack([_sites(sequences, own, motif.threshold) for own in strands]))
 
 
 def _places(ax: Axes, study: Study, sequences: Coded, starts: np.ndarray) -> None:
@@ -143,11 +184,7 @@ def logos(study: Study) -> StyledFigure:
         _logo(left, _bits(motif.matrix), letters)
         left.set(title=short(motif.name, 38), xticks=[], ylabel="bits", ylim=(0, top), yticks=[0, int(top)])
         left.spines["bottom"].set_visible(False)
-        with np.errstate(divide="ignore"):
-            weights = np.log2(motif.matrix / background)
-        strands = [weights, weights[::-1, ::-1]][: 1 + motif.both_strands]
-        starts = np.unique(np.hstack([_sites(sequences, own, motif.threshold) for own in strands]))
-        _places(right, study, sequences, starts)
+        _places(right, study, sequences, _starts(sequences, motif, background))
         if motif.enriched is not None:
             right.set_title(f"higher in {short(motif.enriched)}", fontweight="normal", fontsize=9)
     axes[0, 0].set_xlim(0.5, max(8, *(len(motif.matrix) for motif in shown)) + 0.5)

@@ -1,16 +1,18 @@
 """The report as one HTML file that needs nothing else."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
 
+import polars as pl
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from featstore.core.errors import FeatstoreError
 from featstore.core.progress import track
 from featstore.report import genes, motifs, performance, samples, tables, words
+from featstore.report.findings import leading
 from featstore.report.study import NothingToShow, Scored, Study
 from featstore.report.style import HALF, StyledFigure
 from featstore.store import Store
@@ -39,6 +41,12 @@ def destination(path: str | PathLike[str]) -> Path:
     if path.is_dir() or not path.absolute().parent.is_dir():
         raise FeatstoreError(f"Cannot write {path}. Name a file in a folder that exists.")
     return path
+
+
+def page_path(path: str | PathLike[str]) -> Path:
+    if Path(path).suffix.lower() not in ("", ".html", ".htm"):
+        raise FeatstoreError(f"A report is HTML, so {path} must end in .html. A browser can print it as PDF.")
+    return destination(path)
 
 
 def _if_any(find: Callable[[], T]) -> tuple[T | None, str | None]:
@@ -119,12 +127,25 @@ def _panel(study: Study, plan: _Plan) -> _Panel | None:
     return None if fig is None else _Panel(section, title, caption, fig._repr_svg_(), fig.get_figwidth())
 
 
+def _leads(study: Study, best: pl.DataFrame) -> Iterator[tuple[str, str, str | None]]:
+    """The name, the words under it, and its class's colour."""
+    if "enriched" not in best:
+        return
+    symbols = dict(study.top["feature", "name"].iter_rows())
+    for row in best.drop_nulls("enriched").head(_LEADING).iter_rows(named=True):
+        name, label = row[best.columns[0]], row["enriched"]
+        text = f"higher in “{label}”"
+        if "in_that_class" in row:
+            text = f"in {row['in_that_class']} of “{label}”, {row['in_the_rest']} of the rest"
+        yield symbols.get(name, name), text, tables.class_colour(study, label)
+
+
 def _context(study: Study) -> dict[str, Any]:
     scored, unscored = _if_any(lambda: study.scored)
     top, featureless = _if_any(lambda: study.top)
     plans = _plans(study, scored)
     panels = [_panel(study, plan) for plan in track(plans, "Drawing the report", len(plans))]
-    leading = [] if top is None else top.drop_nulls("enriched")["name", "enriched"].head(_LEADING).rows()
+    best = leading(study)
     return {
         "study": study,
         "unit": words.unit(study),
@@ -133,7 +154,8 @@ def _context(study: Study) -> dict[str, Any]:
         "featureless": featureless,
         "verdict": words.verdict(study, scored) if scored else "These data have no score",
         "answer": words.answer(study, scored) if scored else unscored,
-        "leading": [(name, label, tables.class_colour(study, label)) for name, label in leading],
+        "leading": list(_leads(study, best)),
+        "leading_kind": best.columns[0],
         "facts": list(words.facts(study)),
         "features": [] if top is None else tables.feature_table(study, scored),
         "recipes": tables.score_table(scored) if scored else [],
@@ -145,7 +167,7 @@ def _context(study: Study) -> dict[str, Any]:
 
 def write_report(store: Store, name: str, path: str | PathLike[str]) -> Path:
     """Write the report of a dataset, table, evaluation or model. The store is not changed."""
-    path = destination(path)
+    path = page_path(path)
     templates = Environment(
         loader=PackageLoader("featstore.report"),
         autoescape=True,

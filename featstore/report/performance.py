@@ -196,6 +196,8 @@ def accuracy_by_size(study: Study) -> StyledFigure:
 
     The ranking is the recipe's own selector's if that takes `n`, and otherwise the moderated t's.
     """
+    if study.has_blocks:
+        raise NothingToShow("One of these features can sum up thousands of patterns, so a count says little.")
     recipe = study.recipe
     selector = (
         recipe.select if is_ours(recipe.select) and hasattr(recipe.select, "n") else parse("select", "ttest")

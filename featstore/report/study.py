@@ -251,6 +251,11 @@ class Study:
         name = note.replace("", None).fill_null(table["feature"]) if symbols else table["feature"]
         return table.with_columns(note=note, name=name)
 
+    @property
+    def has_blocks(self) -> bool:
+        """Whether some features are each one score over many patterns, as the default recipe's are."""
+        return "weights" in self.ranked and self.ranked["weights"].is_not_null().any()
+
     @cached_property
     def values(self) -> np.ndarray:
         """Drawn samples x listed features, as prepared."""

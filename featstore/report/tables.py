@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from featstore.report.findings import heaviest
 from featstore.report.performance import METRICS, recipe_names
 from featstore.report.study import Scored, Study, by_class
 from featstore.report.style import GREY, colour
@@ -86,24 +87,29 @@ def _levels(study: Study) -> list[Column]:
     ]
 
 
-def _note(row: dict[str, Any]) -> str | None:
-    """A gene's description, or the k-grams that weigh most for a block's class."""
-    weighed = zip(row.get("kgrams") or [], row.get("weights") or [], strict=False)
-    heaviest = [kgram for kgram, weight in weighed if weight > 0][:3]
-    return f"led by {', '.join(heaviest)}" if heaviest else row["note"]
+def _note(row: dict[str, Any], classes: list[str]) -> str | None:
+    """A gene's description, or the patterns that weigh most in a block."""
+    patterns = [f"{pattern} ({label})" for pattern, label in heaviest(row, classes)[:2]]
+    return f"led by {', '.join(patterns)}" if patterns else row["note"]
 
 
 def _stability(study: Study, scored: Scored | None) -> list[Cell]:
     if scored is None or scored.settings["folds"] == 1:
         return []
     shares = dict(scored.evaluation.selections.filter(row=scored.row)["feature", "frequency"].iter_rows())
-    return [_level(shares.get(feature, 0), True) for feature in study.top["feature"]] if shares else []
+    if not shares or study.has_blocks:  # Every fold has the same blocks.
+        return []
+    return [
+        # Each fold grows its own matrices and spells them its own way, so their names do not recur.
+        _level(None if row.get("enrichment") else shares.get(row["feature"], 0), True)
+        for row in study.top.rows(named=True)
+    ]
 
 
 def feature_table(study: Study, scored: Scored | None) -> list[Column]:
     """Only the columns that hold something."""
-    top, two = study.top, "{:.2f}".format
-    names = [Cell(row["feature"], row["feature"], note=_note(row)) for row in top.rows(named=True)]
+    top, two, classes = study.top, "{:.2f}".format, np.unique(study.fitted_on.y).tolist()
+    names = [Cell(row["feature"], row["feature"], note=_note(row, classes)) for row in top.rows(named=True)]
     enriched = [Cell(name or "", name, class_colour(study, name)) for name in top["enriched"]]
     columns = [
         Column("#", "The rank", _numbers(range(1, len(top) + 1), str)),

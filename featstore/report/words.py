@@ -38,6 +38,7 @@ _STEPS = {
     "mrmr": "minimum redundancy, maximum relevance",
     "ttest": "moderated t statistic",
     "shrunken": "ridge logistic regression with its penalty chosen by inner cross-validation",
+    "blend": "an average of several classifiers",
     "logistic": "logistic regression",
     "svm": "a support vector machine",
     "tree": "a decision tree",
@@ -108,9 +109,9 @@ def facts(study: Study) -> Iterator[tuple[str, str]]:
     yield unit(study).title(), text + f". Figures show the {MOST_CLASSES} largest." * (classes > MOST_CLASSES)
     if isinstance(dataset.data, Sequences):
         low, median, high = np.percentile(traits["length"], [0, 50, 100])
-        span = f"All {low:,.0f}" if low == high else f"{low:,.0f} to {high:,.0f}, median {median:,.0f},"
         letters = {"dna": "nucleotides", "protein": "amino acids"}.get(dataset.details["alphabet"], "letters")
-        yield "Length", f"{span} {letters}"
+        span = f"{low:,.0f} to {high:,.0f} {letters}, median {median:,.0f}"
+        yield "Length", f"All {low:,.0f} {letters}" if low == high else span
     else:
         missing = traits["missing"].to_numpy()
         yield "Genes or other features", f"{dataset.details['features']:,}"

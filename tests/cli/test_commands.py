@@ -70,6 +70,23 @@ def test_run_stores_everything_and_writes_a_report(cli, store, bundled, tmp_path
     assert (tmp_path / "colon.html").stat().st_size > 10_000
 
 
+def test_run_gives_clean_rows_and_keeps_the_positive_class(cli, store, bundled):
+    files = bundled / "colon.tsv", "--labels", bundled / "colon_labels.csv"
+    assert "Did you mean 'tumour'" in cli("run", *files, "--positive", "tumor", fails=1)
+    [row] = json.loads(cli("run", *files, "--positive", "tumour", "--cv", "2", "--format", "json"))
+    [later] = csv.DictReader(io.StringIO(cli("evaluate", "colon_model", "--cv", "2", "--format", "csv")))
+    assert row["positive"] == later["positive"] == store.show("colon_model")["positive"] == "tumour"
+    assert "--positive tumour" in store.show("colon")["command"]
+
+
+def test_run_without_labels_tells_how_to_get_some(cli, store, tmp_path):
+    (tmp_path / "peaks.fa").write_text(">a tissue=x\nACGT\n>b tissue=x\nGGCA\n>c tissue=y\nGGCC\n")
+    told = cli("run", "peaks.fa", fails=1).splitlines()[-1]
+    assert "'tissue' with --label-column" in told and "--background shuffle" in told
+    assert "name comes first" in cli("load", "peaks.fa", fails=1)
+    assert list(store) == []
+
+
 def test_run_with_one_class_stores_nothing(cli, store, tmp_path):
     (tmp_path / "peaks.fa").write_text(">a\nACGT\n>b\nGGCA\n")
     assert "--background" in cli("run", "bound=peaks.fa", fails=1)

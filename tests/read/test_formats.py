@@ -193,7 +193,7 @@ def test_anndata(load, tmp_path, form, saved):
 def test_missing_extra_is_named(load, file, monkeypatch):
     monkeypatch.setitem(sys.modules, "anndata", None)
     monkeypatch.delitem(sys.modules, "featstore.read.hdf5", raising=False)
-    with pytest.raises(FeatstoreError, match=r"featstore\[singlecell\]"):
+    with pytest.raises(FeatstoreError, match=r'pip install "\.\[singlecell\]"'):
         load(file(b"\x89HDF\r\n"))
 
 

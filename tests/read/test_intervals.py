@@ -21,7 +21,7 @@ def genome(file):
 def test_bed_is_zero_based_and_stranded(load, file, genome):
     bed = file("track name=x\nchr2\t0\t4\tp\t5\t+\nchr1\t7\t16\tq\t6\t-\nchr2\t6\t7\tr\t7\t.\n", "p.bed")
     loaded = load(bed, genome=genome)
-    assert loaded["sequence"] == ["GATT", reverse_complement("TacgtNNRY"), "A"]
+    assert loaded["sequence"] == ["GATT", reverse_complement("TACGTNNRY"), "A"]
     assert (loaded["id"], loaded["chrom"], loaded["score"]) == (
         list("pqr"),
         ["chr2", "chr1", "chr2"],
@@ -34,7 +34,7 @@ def test_bed_is_zero_based_and_stranded(load, file, genome):
 def test_width_centres_on_the_summit_or_the_middle(load, file, genome):
     peak = "chr1\t{}\t{}\t.\t0\t.\t9.5\t-1\t2\t{}\n".format
     loaded = load(file(peak(2, 12, 1) + peak(2, 12, -1) + peak(0, 9, 0)), genome=genome, width=4)
-    assert (loaded["id"], loaded["sequence"]) == (["chr1:1-5", "chr1:5-9"], ["ACCG", "GTTa"])
+    assert (loaded["id"], loaded["sequence"]) == (["chr1:1-5", "chr1:5-9"], ["ACCG", "GTTA"])
     assert "past a chromosome's end: 1" in loaded.summary
 
 
@@ -80,9 +80,10 @@ def test_genome_background_is_matched_seeded_and_away_from_peaks(load, file):
     assert (loaded.reading.background, loaded.reading.positive) == ("genome", "bound")
     rows = loaded.samples.to_pylist()
     for peak, random in zip(rows, rows[len(peaks) :], strict=False):
-        assert random["sequence"] == text[random["start"] : random["end"]] and "N" not in random["sequence"]
+        assert random["sequence"] == text[random["start"] : random["end"]].upper()
+        assert "N" not in random["sequence"]
         assert len(random["sequence"]) == len(peak["sequence"])
-        assert abs(sum(map(random["sequence"].count, "Gc")) - sum(map(peak["sequence"].count, "Gc"))) <= 2
+        assert abs(sum(map(random["sequence"].count, "GC")) - sum(map(peak["sequence"].count, "GC"))) <= 2
         assert all(random["start"] >= end + 100 or random["end"] <= start - 100 for start, end in peaks)
     again = [load(files[0], genome=files[1], background="genome", seed=seed)["id"] for seed in (0, 1)]
     assert again[0] == loaded["id"] != again[1]

@@ -91,7 +91,7 @@ def test_fasta_round_trip(load, folder, monkeypatch, records, width):
     )
     (folder / "f").write_bytes("".join(wrapped).encode())
     loaded = load(folder / "f")
-    assert loaded["sequence"] == [text for _, text in records]
+    assert loaded["sequence"] == [text.upper() for _, text in records]
     assert len(set(loaded["id"])) == len(records)
     assert all(id.startswith(name) for id, (name, _) in zip(loaded["id"], records, strict=True))
 

@@ -58,7 +58,8 @@ def test_fasta_and_fastq(load, public):
             assert Counter(loaded["label"]) == classes(public, path)
             assert set(map(len, loaded["sequence"])) == {398}
             continue
-        assert loaded["sequence"] == [str(record.seq) for record in records], path
+        u = "T" if loaded.reading.alphabet == "dna" else "U"
+        assert loaded["sequence"] == [str(record.seq).upper().replace("U", u) for record in records], path
         assert [id.partition("#")[0] for id in loaded["id"]] == [record.id for record in records], path
 
 
@@ -71,7 +72,7 @@ def test_sequence_tables(load, public):
             load(path),
             table(path, header=None, dtype=str, skiprows=5 * (path.suffix == ".arff")),
         )
-        assert loaded["sequence"] == list(expected.iloc[:, -1].str.strip()), path
+        assert loaded["sequence"] == list(expected.iloc[:, -1].str.strip().str.upper()), path
         assert Counter(loaded["label"]) == classes(public, path)
         assert expected.shape[1] == 2 or loaded["id"][0] == expected[1][0].strip()
 

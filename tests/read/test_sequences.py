@@ -24,6 +24,7 @@ FASTA = ">a label=x\nACGT\nAC\n>b label=y\nGGTT\n"
         FASTA.replace("\n", "\r"),
         FASTA.replace("\n", " \n\n"),
         FASTA.rstrip(),
+        FASTA.replace("GGTT", "ggUt"),
         "\n\n" + FASTA,
         "\ufeff" + FASTA.replace(">b", "\ufeff>b"),
         "; made by hand\n# twice\n" + FASTA.replace("AC\n>", ";ACGT\nAC\n#GG\n>"),
@@ -49,6 +50,15 @@ def test_fasta_however_it_was_saved(load, file, content):
 def test_truncated_archive_is_refused_by_name(load, file, ending, pack, kept):
     with pytest.raises(FeatstoreError, match=rf"cut\.fa\.{ending}: the file is (truncated|empty)"):
         load(file(pack(FASTA.encode())[:kept], f"cut.fa.{ending}"))
+
+
+def test_letters_are_stored_in_upper_case_and_u_as_t_in_nucleotides(load, file):
+    rna = load(file(">a\nacgUun\n"))
+    assert rna["sequence"] == ["ACGTTN"] and "Read U as T" in rna.summary
+    assert load(file(">a\nmkwuLE\n"))["sequence"] == ["MKWULE"]
+    assert load(file(">a\nacgu\n"), alphabet="ACGU")["sequence"] == ["ACGU"]
+    with pytest.raises(FeatstoreError, match="looks like RNA"):
+        load(file(">a\nACU\n", "a.fa"), file(">b\nMKWLE\n", "b.fa"))
 
 
 def test_content_outranks_the_name(load, file):
@@ -105,7 +115,7 @@ def test_repeated_ids_cannot_be_joined(load, file):
 
 def test_odd_letters_are_kept_and_counted(load, file):
     loaded = load(file(">a\n" + "acgt" * 20 + "NR*-\n>empty\n>one\nA\n>last\n"))
-    assert loaded["sequence"] == ["acgt" * 20 + "NR*-", "", "A", ""]
+    assert loaded["sequence"] == ["ACGT" * 20 + "NR*-", "", "A", ""]
     assert loaded.reading.alphabet == "dna"
     assert "no features: 4 ('*', '-', 'N', 'R')" in loaded.summary
 
@@ -246,3 +256,10 @@ def test_bad_options(load, file, options, message):
 def test_options_import_nothing_heavy():
     code = "import sys, featstore.read; sys.exit(bool({'numpy', 'polars', 'pyarrow'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_file_names_in_a_list_are_not_read_as_proteins(load, file, monkeypatch):
+    monkeypatch.chdir(file(FASTA, "peaks.fa").parent)
+    for given in ["peaks.fa"], ["bound=peaks.fa"], {"bound": "peaks.fa"}:
+        with pytest.raises(FeatstoreError, match="its own argument"):
+            load(given)

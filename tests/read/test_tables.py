@@ -52,6 +52,14 @@ def test_encodings(load, file):
         load(path, genes="rows", encoding="utf-8")
 
 
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8"])
+def test_the_first_accent_may_come_late(load, file, encoding):
+    text = "gene,a,b\n" + "".join(f"{'g' * 200}{at},1,2\n" for at in range(8000)) + "NF-µB,3,4\n"
+    loaded = load(file(text.encode(encoding)), genes="rows")
+    assert loaded.genes[-1] == "NF-µB"
+    assert ("Windows-1252" in loaded.summary) == (encoding == "cp1252")
+
+
 def test_orientation_is_never_guessed(load, file):
     with pytest.raises(FeatstoreError, match="--genes rows or --genes columns"):
         load(file(ROWS))
@@ -292,3 +300,8 @@ def test_limits(load, file, monkeypatch):
 def test_a_matrix_and_sequences_do_not_mix(load, file):
     with pytest.raises(FeatstoreError, match="two datasets"):
         load(file(ROWS), file(">a\nAC\n", "a.fa"), genes="rows")
+
+
+def test_a_table_without_the_models_genes_is_told_so(load, file):
+    with pytest.raises(FeatstoreError, match=r"training data's genes \('BRCA1'\)"):
+        load(file(ROWS), known_features=["BRCA1"])

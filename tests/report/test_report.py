@@ -1,4 +1,5 @@
 import re
+from collections import Counter
 
 import numpy as np
 import polars as pl
@@ -87,12 +88,47 @@ def test_a_draw_keeps_the_rare_class(tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", ["patterns", "matrices"])
 def test_biopython_reads_the_same_matrices(store, tmp_path, name):
     expected = store[name].generator.motifs()
-    with report.write_motifs(store, name, tmp_path / "m.meme").open() as file:
+    path = report.write_motifs(store, name, tmp_path / "m.meme")
+    written = [line.split() for line in path.read_text().splitlines() if line[:1].isdigit()]
+    with path.open() as file:
         record = motifs.parse(file, "minimal")
     assert {motif.name for motif in record} == set(expected)
     assert sum(record.background.values()) == pytest.approx(1, abs=1e-4)
+    assert_allclose(np.array(written, float), np.vstack([expected[m.name] for m in record]), atol=1e-5)
     for motif in record:
-        assert_allclose(np.array([motif.pwm[letter] for letter in "ACGT"]).T, expected[motif.name], atol=2e-5)
+        counts = np.array([motif.counts[letter] for letter in "ACGT"]).T
+        assert_allclose(counts, expected[motif.name] * motif.num_occurrences, atol=0.501)
+        if name == "patterns":
+            assert_allclose(counts / counts.sum(axis=1, keepdims=True), expected[motif.name])
+
+
+@pytest.mark.parametrize("features", ["msg:k=3", "kgrams:k=3,value=count,both_strands=true", "pwm:n=2"])
+def test_a_motif_states_how_many_sequences_have_it(store, tmp_path, features):
+    other, (sequences, labels) = fs.Store(tmp_path), store["peaks"].to_xy()
+    other.load("peaks", list(sequences), labels=labels)
+    generator = other.materialize("found", "peaks", features, "infogain:n=2").generator
+    having = Counter(name for one in sequences for name in set(generator.matches(one)["feature"]))
+    text = report.write_motifs(other, "found", tmp_path / "m.meme").read_text()
+    stated = {name: int(sites) for name, sites in re.findall(r"MOTIF (.+)\n.*nsites= (\d+)", text)}
+    assert stated and stated == {name: having[name] for name in stated}
+
+
+@pytest.mark.parametrize(("features", "kind"), [("profile", "motif"), ("profile:matrices=0", "pattern")])
+def test_block_scores_give_way_to_what_can_be_read(store, tmp_path, features, kind):
+    other, (sequences, labels) = fs.Store(tmp_path), store["peaks"].to_xy()
+    other.load("peaks", list(sequences), labels=labels)
+    table = other.materialize("found", "peaks", features)
+    best = report.leading(table).row(0, named=True)
+    assert best["enriched"] == "bound"
+    assert "TCA" in best[kind] if kind == "motif" else best[kind].partition("@")[0] in "TGACTCA"
+    if kind == "motif":
+        having = [best[kind] in table.matches(one)["feature"] for one in sequences]
+        assert best["in_that_class"] == f"{np.mean(having[:40]):.0%}"
+        assert best["in_the_rest"] == f"{np.mean(having[40:]):.0%}"
+    other.evaluate("found", model="logistic", cv=2)
+    html = report.write_report(other, "found", tmp_path / "r.html").read_text("utf-8")
+    assert re.search(rf"The leading {kind}s</h3>\s*<ul.*\s*<li[^>]*><b>{re.escape(best[kind])}<", html)
+    assert "Stability" not in html and "How many features" not in html
 
 
 def test_refusals_name_their_cause(store, tmp_path):
@@ -102,4 +138,6 @@ def test_refusals_name_their_cause(store, tmp_path):
         report.heat_map(store["patterns"])
     with pytest.raises(fs.FeatstoreError, match="folder that exists"):
         report.write_report(store, "cells", tmp_path / "no" / "r.html")
+    with pytest.raises(fs.FeatstoreError, match="is HTML"):
+        report.write_report(store, "cells", tmp_path / "r.pdf")
     assert not list(tmp_path.iterdir())
