@@ -6,7 +6,6 @@ from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import scipy.sparse as sp
 from minisom import MiniSom
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
@@ -15,7 +14,7 @@ from sklearn.utils._param_validation import Interval
 from sklearn.utils.extmath import safe_sparse_dot
 
 from featstore.classify.base import Classifier
-from featstore.core.matrix import Values
+from featstore.core.matrix import Values, dense
 
 _COUNT = Interval(Integral, 1, None, closed="left")
 
@@ -152,7 +151,7 @@ class SOMClassifier(_PrototypeClassifier):
     def _place(self, X: Values, classes: np.ndarray) -> np.ndarray:
         shown = X[np.random.default_rng(self.random_state).permutation(len(classes))[: self.steps]]
         if shown.shape[0] >= shown.shape[1]:
-            return self._train(shown.toarray() if sp.issparse(shown) else shown)
+            return self._train(dense(shown))
         # Weights start as samples and move towards samples, so they never leave the samples' span. Its
         # coordinates keep every distance, and a step then costs by the sample, not by the gene.
         power, axes = np.linalg.eigh(safe_sparse_dot(shown, shown.T, dense_output=True))

@@ -1,6 +1,7 @@
 """Samples x features, dense or sparse, read by blocks of rows or of columns."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,19 @@ from featstore.core.errors import FeatstoreError
 
 Values = Any  # a two-dimensional NumPy array or SciPy sparse array
 BLOCK_CELLS = 1 << 21  # stored cells in a block of columns
+
+
+def stacked(parts: Sequence[Values], axis: int = 0, layout: str = "csr") -> Values:
+    """Blocks of samples, or with `axis=1` of columns, as one. Several sparse ones take this `layout`."""
+    if len(parts) == 1:
+        return parts[0]
+    if sp.issparse(parts[0]):
+        return (sp.hstack if axis else sp.vstack)(parts, format=layout)
+    return np.concatenate(parts, axis)
+
+
+def dense(values: Values) -> np.ndarray:
+    return values.toarray() if sp.issparse(values) else values
 
 
 class Matrix(ABC):

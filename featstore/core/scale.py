@@ -6,15 +6,13 @@ from dataclasses import dataclass, field
 import numpy as np
 import scipy.sparse as sp
 
-from featstore.core.blocks import Block
-from featstore.core.compiled import kernel
-from featstore.core.execute import run
-from featstore.core.matrix import Matrix, Values
-from featstore.core.moments import by_column, of_cells, ratio
+from featstore.core.matrix import Values, dense
+from featstore.core.moments import ratio
+from featstore.core.summary import Summary
 
 LARGEST_LOG = 50  # No instrument reads 2^50.
 _LARGEST_LOG1P = np.log1p(10_000)  # Scanpy and Seurat scale a cell to 10,000, then take natural logarithms.
-_LARGEST_CODE = 10  # Whole numbers up to this are genotypes, grades or bins, not reads.
+LARGEST_CODE = 10  # Whole numbers up to this are genotypes, grades or bins, not reads.
 # In a smaller panel most genes may truly change, and a sample's overall level is then no artefact.
 _FEWEST_TO_NORMALISE = 50
 
@@ -48,58 +46,6 @@ def totals(X: Values, columns: np.ndarray | None = None) -> np.ndarray:
     return X @ weights if sp.issparse(X) else np.multiply(X, weights, order="C").sum(axis=1)
 
 
-@dataclass(frozen=True)
-class Survey:
-    """One value for each column, leaving out missing values."""
-
-    count: np.ndarray
-    mean: np.ndarray
-    deviation: np.ndarray  # exactly 0 for a constant column
-    positive: np.ndarray  # how many values are
-    negative: np.ndarray
-    positive_sum: np.ndarray
-    smallest: np.ndarray  # 0 for a column with no value
-    largest: np.ndarray
-    fractional: np.ndarray  # how many values are not whole numbers
-
-    @property
-    def binary(self) -> np.ndarray:
-        return (self.negative + self.fractional == 0) & (self.largest <= 1)
-
-
-@kernel
-def _tally(values: np.ndarray, starts: np.ndarray, samples: int, out: np.ndarray) -> None:
-    for column in range(len(starts) - 1):
-        own = values[starts[column] : starts[column + 1]]
-        positive = negative = fractional = 0
-        total = 0.0
-        smallest, largest = (0.0, 0.0) if len(own) < samples else (np.inf, -np.inf)
-        for value in own:
-            if not np.isnan(value):
-                positive += value > 0
-                negative += value < 0
-                fractional += value != np.floor(value)
-                total += max(value, 0.0)
-                smallest, largest = min(smallest, value), max(largest, value)
-        if smallest > largest:
-            smallest = largest = 0.0
-        out[0, column], out[1, column], out[2, column] = positive, negative, total
-        out[3, column], out[4, column], out[5, column] = smallest, largest, fractional
-
-
-def _survey(block: Block[Values]) -> np.ndarray:
-    X = block.read()
-    cells, out = by_column(X), np.empty((9, X.shape[1]))
-    found = of_cells(cells, np.zeros(X.shape[0], np.intp))
-    out[:3] = found.count[:, 0], found.mean[:, 0], np.sqrt(found.variance[:, 0])
-    _tally(cells.values, cells.starts, X.shape[0], out[3:])
-    return out
-
-
-def survey(X: Matrix) -> Survey:
-    return Survey(*np.hstack(list(run(_survey, X.column_blocks(), "Surveying values"))))
-
-
 def _spread_follows_level(mean: np.ndarray, deviation: np.ndarray) -> bool:
     """On a linear scale a gene twice as high varies about twice as much. Logarithms undo that."""
     level, spread = np.log(mean[mean > 0]), np.log(deviation[mean > 0])
@@ -108,7 +54,7 @@ def _spread_follows_level(mean: np.ndarray, deviation: np.ndarray) -> bool:
     return np.polyfit(level, spread, 1)[0] > 0.6 and np.corrcoef(level, spread)[0, 1] > 0.6
 
 
-def _kind(seen: Survey) -> str:
+def _kind(seen: Summary) -> str:
     varies = seen.deviation > 0
     if not varies.any():
         return "plain"
@@ -116,7 +62,7 @@ def _kind(seen: Survey) -> str:
     negative = seen.negative.sum() / cells
     zero = 1 - negative - seen.positive.sum() / cells
     whole, largest = not seen.fractional.any(), seen.largest.max()
-    if whole and largest <= _LARGEST_CODE:
+    if whole and largest <= LARGEST_CODE:
         return "plain"
     if np.median(np.abs(deviation - 1)) < 0.05 and np.median(np.abs(mean)) < 0.03:
         return "plain"  # standardised
@@ -158,14 +104,14 @@ class Scale:
         if self.by_totals:
             sizes = totals(X, genes) / self.reference.sum()
         else:
-            values = X[:, genes].toarray() if sp.issparse(X) else X[:, genes]
+            values = dense(X[:, genes])
             ratios = np.sort(np.where(values > 0, values / self.reference[genes], np.inf), axis=1)
             rows, n = np.arange(len(ratios)), np.isfinite(ratios).sum(axis=1)
             sizes = (ratios[rows, (n - 1) // 2] + ratios[rows, n // 2]) / 2
         return np.where(np.isfinite(sizes) & (sizes > 0), sizes, 1.0)
 
 
-def find_scale(seen: Survey) -> Scale:
+def find_scale(seen: Summary) -> Scale:
     """Sizes are medians of ratios, which a few abundant genes cannot sway, or totals where zeros abound."""
     kind, expressed = _kind(seen), seen.positive > 0
     if kind not in ("counts", "linear"):

@@ -19,7 +19,7 @@ import scipy.sparse as sp
 from featstore.core.blocks import Block
 from featstore.core.errors import FeatstoreError
 from featstore.core.execute import locally, resources, run
-from featstore.core.matrix import BLOCK_CELLS, Matrix, Values
+from featstore.core.matrix import BLOCK_CELLS, Matrix, Values, stacked
 from featstore.core.parquet import CHECKED, opened
 from featstore.core.scratch import Scratch
 
@@ -93,16 +93,8 @@ class Tile:
         return values if self.kept is None else values[self.kept]
 
 
-def _stack(parts: Sequence[Values], axis: int) -> Values:
-    if len(parts) == 1:
-        return parts[0]
-    if sp.issparse(parts[0]):
-        return (sp.hstack if axis else sp.vstack)(parts, format="csc")
-    return np.concatenate(parts, axis)
-
-
 def _columns(tiles: Sequence[Tile], start: int, stop: int, dtype: np.dtype) -> Values:
-    return _stack([tile.read(start, stop, dtype) for tile in tiles], 0)
+    return stacked([tile.read(start, stop, dtype) for tile in tiles], layout="csc")
 
 
 def _rows(tile: Tile, features: int, dtype: np.dtype) -> Values:
@@ -156,13 +148,12 @@ class TiledMatrix(Matrix):
             return blocks[group].read()[:, wanted[wanted // stride == group] % stride]
 
         with locally():
-            return _stack(list(run(pick, np.unique(wanted // stride))), 1)[:, order]
+            return stacked(list(run(pick, np.unique(wanted // stride))), 1, "csc")[:, order]
 
     def load(self) -> Values:
         self.check_room(self.cells)
         with locally():
-            parts = list(run(lambda block: block.read(), self.row_blocks()))
-        return sp.vstack(parts, format="csr") if self.sparse else _stack(parts, 0)
+            return stacked(list(run(lambda block: block.read(), self.row_blocks())))
 
     def check_room(self, cells: int) -> None:
         size = 2 * cells * (self.dtype.itemsize + 4 * self.sparse)  # the parts, then the whole

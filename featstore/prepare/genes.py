@@ -10,44 +10,45 @@ from sklearn.impute import KNNImputer
 from sklearn.utils._param_validation import Interval
 
 from featstore.core.errors import FeatstoreError
-from featstore.core.matrix import Matrix, Values
-from featstore.core.scale import Survey, mapped, survey
+from featstore.core.matrix import Matrix, Values, dense
+from featstore.core.scale import mapped
+from featstore.core.summary import Summary, summarise
 from featstore.prepare.base import BlockwiseStep
 
 _MOST_NEIGHBOUR_CELLS = 200_000_000
 
 
-def _dense(X: Values) -> np.ndarray:
-    return np.asarray(X.toarray() if sp.issparse(X) else X, np.float64)
+def _floats(X: Values) -> np.ndarray:
+    return np.asarray(dense(X), np.float64)
 
 
 class _Scaler(BlockwiseStep):
     """(x - origin) / unit. Sparse training data get no origin, which would fill in their zeros."""
 
     @abstractmethod
-    def _origin_and_unit(self, seen: Survey) -> tuple[np.ndarray, np.ndarray]: ...
+    def _origin_and_unit(self, seen: Summary) -> tuple[np.ndarray, np.ndarray]: ...
 
     def _learn(self, X: Matrix) -> None:
-        origin, unit = self._origin_and_unit(survey(X))
+        origin, unit = self._origin_and_unit(summarise(X))
         self.origin_ = np.zeros_like(origin) if X.sparse else origin
         self.unit_ = np.where(unit > 0, unit, 1.0)
 
     def _apply(self, X: Values) -> Values:
-        X = _dense(X) if self.origin_.any() else X
+        X = _floats(X) if self.origin_.any() else X
         return mapped(X, lambda values, _, at: (values - self.origin_[at]) / self.unit_[at])
 
 
 class ZScaler(_Scaler):
     """Give each gene mean 0 and deviation 1, as `StandardScaler` does. Sparse data are not centred."""
 
-    def _origin_and_unit(self, seen: Survey) -> tuple[np.ndarray, np.ndarray]:
+    def _origin_and_unit(self, seen: Summary) -> tuple[np.ndarray, np.ndarray]:
         return seen.mean, seen.deviation * np.sqrt(1 - 1 / np.maximum(seen.count, 1))
 
 
 class RangeScaler(_Scaler):
     """Make each gene run from 0 to 1, as `MinMaxScaler` does. Sparse data are scaled but not shifted."""
 
-    def _origin_and_unit(self, seen: Survey) -> tuple[np.ndarray, np.ndarray]:
+    def _origin_and_unit(self, seen: Summary) -> tuple[np.ndarray, np.ndarray]:
         return seen.smallest, seen.largest - seen.smallest
 
 
@@ -68,8 +69,8 @@ class NeighbourImputer(BlockwiseStep):
                 f"knn imputation holds at most {_MOST_NEIGHBOUR_CELLS:,} values, and this matrix is "
                 f"{X.shape[0]:,} x {X.shape[1]:,}. Prepare with mean or median instead."
             )
-        self.imputer_ = KNNImputer(n_neighbors=self.k, keep_empty_features=True).fit(_dense(X.load()))
+        self.imputer_ = KNNImputer(n_neighbors=self.k, keep_empty_features=True).fit(_floats(X.load()))
 
     def _apply(self, X: Values) -> Values:
-        filled = self.imputer_.transform(_dense(X))
+        filled = self.imputer_.transform(_floats(X))
         return sp.csr_array(filled) if sp.issparse(X) else filled

@@ -7,7 +7,8 @@ import scipy.sparse as sp
 
 from featstore.core.compiled import kernel
 from featstore.core.matrix import Matrix, Values
-from featstore.core.scale import mapped, survey
+from featstore.core.scale import mapped
+from featstore.core.summary import summarise
 from featstore.prepare.base import BlockwiseStep
 
 
@@ -47,7 +48,7 @@ class RankNormalizer(BlockwiseStep):
     ignores_scale = True
 
     def _learn(self, X: Matrix) -> None:
-        seen = survey(X)
+        seen = summarise(X)
         self.varies_ = seen.deviation > 0
         self.zero_rank_ = float(seen.negative[self.varies_].sum() / max(seen.count[self.varies_].sum(), 1))
 

@@ -7,7 +7,8 @@ from sklearn.utils import Tags
 from featstore.core.errors import FeatstoreError
 from featstore.core.matrix import Matrix, Values
 from featstore.core.moments import ratio
-from featstore.core.scale import Scale, find_scale, log_level, mapped, survey, totals
+from featstore.core.scale import Scale, find_scale, log_level, mapped, totals
+from featstore.core.summary import summarise
 from featstore.prepare.base import BlockwiseStep
 
 
@@ -76,7 +77,7 @@ class LogNormalizer(BlockwiseStep):
         return not hasattr(self, "reference_") or bool(self.reference_.any())
 
     def _learn(self, X: Matrix) -> None:
-        seen = survey(X)
+        seen = summarise(X)
         scale = find_scale(seen)
         self.kind_, self.offset_ = scale.kind, scale.offset
         self.reference_, self.by_totals_ = scale.reference, scale.by_totals

@@ -12,7 +12,8 @@ from featstore.core.execute import run
 from featstore.core.matrix import Matrix, Values
 from featstore.core.moments import Moments, by_column, joined, of_cells, of_counts, ratio
 from featstore.core.presence import Presence
-from featstore.core.scale import Scale, find_scale, log_level, survey
+from featstore.core.scale import Scale, find_scale, log_level
+from featstore.core.summary import summarise
 from featstore.select.significance import contrast, fisher_test, t_test
 
 SCHEMA = pl.Schema(
@@ -109,7 +110,7 @@ def _of_presence(X: Presence, labels: np.ndarray, columns: np.ndarray, test: boo
 
 
 def _of_matrix(X: Matrix, labels: np.ndarray, columns: np.ndarray, test: bool, expression: bool) -> _Measured:
-    seen = survey(X)
+    seen = summarise(X)
     scale = find_scale(seen) if expression else Scale("plain")
     sizes, offset = np.ones(len(labels)), scale.offset
     if scale.kind == "counts":

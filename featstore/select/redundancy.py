@@ -10,9 +10,9 @@ from featstore.core.matrix import Matrix, Values
 from featstore.core.moments import by_column
 from featstore.core.presence import Presence
 from featstore.select.mdl import bin_cells
+from featstore.select.products import RARE, SPARSE_BYTES, Tiles
 from featstore.select.survey import Survey
 from featstore.select.tables import information, xlogx
-from featstore.select.tiles import RARE, SPARSE_BYTES, Tiles
 
 _AHEAD = 24  # A pass over dense tiles waits on memory, so this many columns cost little more than one.
 

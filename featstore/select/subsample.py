@@ -7,7 +7,7 @@ import scipy.sparse as sp
 
 from featstore.core.blocks import Block
 from featstore.core.execute import run
-from featstore.core.matrix import Matrix, Values
+from featstore.core.matrix import Matrix, Values, stacked
 from featstore.core.presence import Presence
 from featstore.select.survey import filled, narrowed
 
@@ -46,5 +46,4 @@ def subsample(
         parts = [X.take(own)[rows] for own in np.split(columns, np.flatnonzero(np.diff(batches)) + 1)]
         return sp.hstack(parts, "csc"), labels[rows]
     parts = list(run(partial(_rows_of, rows, columns), X.row_blocks(), "Drawing samples"))
-    values = parts[0] if len(parts) == 1 else sp.vstack(parts) if X.sparse else np.vstack(parts)
-    return filled(values, means[columns]), labels[rows]
+    return filled(stacked(parts), means[columns]), labels[rows]

@@ -11,13 +11,19 @@ import scipy.sparse as sp
 
 from featstore.core import alphabets, parquet
 from featstore.core.errors import FeatstoreError, log, some
+from featstore.core.matrix import dense
 from featstore.read import Batch, Reading
 from featstore.store import lineage
 from featstore.store.catalogue import Catalogue
 from featstore.store.commit import drafting, publish
 from featstore.store.dataset import Dataset
+from featstore.store.expressions import evaluated
 from featstore.store.manifest import Version
 from featstore.store.parts import Parts, store_reading
+from featstore.store.scale import check_joinable, magnitudes
+from featstore.store.spec import SIDE_FILES
+
+_SAMPLES_FOR_SCALE = 1000  # so that the cost of an append does not follow the size of the dataset
 
 
 def _check_alike(old: Dataset, new: Dataset) -> None:
@@ -33,11 +39,6 @@ def _check_alike(old: Dataset, new: Dataset) -> None:
         raise FeatstoreError(
             f"Appended samples need the same genes as {old.name}. Only one side has {some(odd)}."
         )
-    known = {source["sha256"] for source in old.stored.manifest["sources"]}
-    if (sources := new.stored.manifest["sources"]) and all(source["sha256"] in known for source in sources):
-        raise FeatstoreError(
-            f"{some(Path(source['path']).name for source in sources)} is in {old.name} already."
-        )
     for key in ("classes", "columns"):
         spelling = {name.lower(): name for name in before[key]}
         for name in (name for name in now[key] if spelling.get(name.lower(), name) != name):
@@ -45,6 +46,41 @@ def _check_alike(old: Dataset, new: Dataset) -> None:
                 f"The {key} {name!r} here and {spelling[name.lower()]!r} in {old.name} differ only in case. "
                 "Spell them alike."
             )
+
+
+def _check_annotations(old: Dataset, new: Dataset) -> None:
+    """Numbers widen and text takes in other plain values. No other two types make one column."""
+    before, now = old.samples.schema, new.samples.schema
+    for name in before.keys() & now.keys():
+        pair = {before[name], now[name]}
+        numbers = all(kind.is_numeric() or kind == pl.Boolean for kind in pair)
+        text = pl.String in pair and not any(kind.is_nested() for kind in pair)
+        if len(pair) > 1 and not (numbers or text):
+            raise FeatstoreError(
+                f"The column {name!r} is {now[name]} here but {before[name]} in {old.name}. Give it one type."
+            )
+
+
+def _check_groups(old: Dataset, new: Dataset, given: str | None) -> None:
+    if new.details["groups"] or given not in (None, *old.details["groups"]):
+        raise FeatstoreError(
+            f"Appended samples keep the groups of {old.name}. Leave out --groups and --background shuffle."
+        )
+    if old.details["background"] != "shuffle":  # Its groups are pairs, which no later sample belongs to.
+        for expression in old.details["groups"]:
+            evaluated(new.stored.files("samples"), expression, f"the groups of {old.name},")
+
+
+def _check_new_files(old: Dataset, new: Dataset, request: dict[str, Any]) -> None:
+    """Labels, annotations and a genome may serve many loads. The samples' own files may not."""
+    shared = {Path(request[key]).absolute() for key in SIDE_FILES if request.get(key)}
+    own = {
+        path: each["sha256"]
+        for each in new.stored.manifest["sources"]
+        if (path := Path(each["path"])) not in shared
+    }
+    if own and set(own.values()) <= {each["sha256"] for each in old.stored.manifest["sources"]}:
+        raise FeatstoreError(f"{some(path.name for path in own)} is in {old.name} already.")
 
 
 def _new_ids(old: Dataset, new: Dataset) -> pl.Series:
@@ -67,6 +103,12 @@ def _new_ids(old: Dataset, new: Dataset) -> pl.Series:
 def _batches(old: Dataset, new: Dataset) -> Iterator[Batch]:
     """The new samples in the old ones' form: the same order of genes, and dense or sparse alike."""
     ids, start = _new_ids(old, new), 0
+    if old.is_matrix:
+        order = np.argsort(new.feature_names)
+        columns = order[np.searchsorted(new.feature_names, old.feature_names, sorter=order)]
+        # SQL would bring int64 and float32 together as float32.
+        dtype = np.result_type(old.details["dtype"], new.details["dtype"])
+        scale = magnitudes(old.matrix().where(np.arange(len(old)) < _SAMPLES_FOR_SCALE))
     for index, path in enumerate(new.stored.files("samples")):
         samples, values = parquet.read(path).remove_column(0), None
         samples = samples.set_column(
@@ -74,11 +116,9 @@ def _batches(old: Dataset, new: Dataset) -> Iterator[Batch]:
         )
         start += len(samples)
         if old.is_matrix:
-            order = np.argsort(new.feature_names)
-            columns = order[np.searchsorted(new.feature_names, old.feature_names, sorter=order)]
-            values = new.matrix().row_blocks()[index].read()[:, columns]
-            if old.details["sparse"] != sp.issparse(values):
-                values = values.toarray() if sp.issparse(values) else sp.csr_array(values)
+            values = new.matrix().row_blocks()[index].read()[:, columns].astype(dtype, copy=False)
+            check_joinable(values, scale, old.name)
+            values = sp.csr_array(values) if old.details["sparse"] else dense(values)
         yield Batch(samples, values)
 
 
@@ -89,11 +129,9 @@ def append(old: Dataset, reading: Reading, request: dict[str, Any]) -> Version:
         aside = Catalogue(draft.path.with_name("appended"))
         new = Dataset(old.store, store_reading(aside, old.name, reading, {}))
         _check_alike(old, new)
-        if new.details["groups"] or request.get("groups"):
-            raise FeatstoreError(
-                f"Appended samples keep the groups of {old.name}. "
-                "Leave out --groups and --background shuffle."
-            )
+        _check_new_files(old, new, request)
+        _check_annotations(old, new)
+        _check_groups(old, new, request["groups"])
         parts = Parts(
             files=draft.share(old.stored, "samples", "values", "genes"),
             sizes=list(before["parts"]),
@@ -118,7 +156,10 @@ def append(old: Dataset, reading: Reading, request: dict[str, Any]) -> Version:
             files=parts.files,
             details=details,
             request={**request, "append": True},
-            inputs={ref: catalogue.get(ref) for ref in old.stored.inputs},
+            inputs={
+                each["ref"] if each["pinned"] else each["ref"].partition("@")[0]: catalogue.get(each["ref"])
+                for each in old.stored.manifest["inputs"]
+            },
             sources=[*old.stored.manifest["sources"], *new.stored.manifest["sources"]],
             follows=old.stored,
         )

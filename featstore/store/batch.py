@@ -15,8 +15,9 @@ from typing import TYPE_CHECKING, Any
 from featstore.core.errors import FeatstoreError, log, unknown
 from featstore.read import Options, input_files
 from featstore.store.catalogue import Catalogue
+from featstore.store.lineage import files_in
 from featstore.store.manifest import Version, file_hash, json_hash
-from featstore.store.spec import Entry, read_spec
+from featstore.store.spec import SIDE_FILES, Entry, read_spec
 
 if TYPE_CHECKING:
     from featstore.store.store import Store
@@ -33,14 +34,14 @@ def _blaming(entry: Entry, key: str) -> Iterator[None]:
 
 
 def _file_hashes(entry: Entry) -> list[str]:
-    """Of the data files, and of motif files that steps name."""
+    """Of the data files, and of the files that steps or a query name."""
     paths = [
         Path(name)
         for name in re.findall(
             r"file=([^,'\"]+?)(?=[,'\"]|\+[a-z]+\b|$)", str(entry.settings.get("features"))
         )
     ]
-    for key in {"labels", "feature_annotations", "genome"} & entry.settings.keys():
+    for key in entry.settings.keys() & SIDE_FILES:
         with _blaming(entry, key):
             Path(entry.settings[key]).stat()
     with _blaming(entry, "files" if entry.files else "features"):
@@ -51,7 +52,7 @@ def _file_hashes(entry: Entry) -> list[str]:
                 if field.name in entry.settings
             }
             paths = input_files(entry.files, Options(**options))
-        return [file_hash(path) for path in paths]
+        return [file_hash(path) for path in paths + files_in(entry.settings.get("sql", ""))]
 
 
 def _latest(catalogue: Catalogue, name: str) -> Version | None:

@@ -46,6 +46,10 @@ class Catalogue:
         self.removals = root / "removals"
         self.work = root / "work"
 
+    @property
+    def read_only(self) -> bool:
+        return self.root.exists() and not any(os.access(path, os.W_OK) for path in (self.work, self.root))
+
     def pending_removals(self) -> dict[Path, list[str]]:
         """Removals that are committed but whose files may still be there."""
         records = {}

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
+from featstore.core.errors import FeatstoreError
 from featstore.core.matrix import Values
 
 ROW = "featstore_row"  # numbers the samples in a version's files; no view shows it
@@ -14,6 +15,8 @@ _BATCH_BYTES = 1 << 26
 
 
 def numbered(samples: pa.Table, first: int) -> pa.Table:
+    if ROW in map(str.lower, samples.column_names):
+        raise FeatstoreError(f"The store keeps the column name {ROW!r} for itself. Rename that column.")
     return samples.add_column(0, ROW, pa.array(np.arange(first, first + len(samples))))
 
 

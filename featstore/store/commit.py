@@ -1,11 +1,12 @@
 """Changing a store. Every change is prepared aside and takes effect with one rename."""
 
+import errno
 import json
 import os
 import shutil
 import tempfile
 import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -69,16 +70,20 @@ class Draft:
         return {name: version.manifest["files"][name] for name in names}
 
 
+def _erase(catalogue: Catalogue, refs: Iterable[str]) -> None:
+    for match in filter(None, map(REF.fullmatch, refs)):
+        folder = catalogue.objects / match[1] / str(match[2])
+        # The tombstone keeps the number from being used again. It needs no block of a full disk.
+        (folder / REMOVED).touch()
+        _flush(folder)
+        for path in folder.iterdir():
+            if path.name != REMOVED and path.is_file():
+                path.unlink()
+
+
 def _finish_removals(catalogue: Catalogue) -> None:
     for record, refs in catalogue.pending_removals().items():
-        for match in filter(None, map(REF.fullmatch, refs)):
-            folder = catalogue.objects / match[1] / str(match[2])
-            # The tombstone keeps the number from being used again. It needs no block of a full disk.
-            (folder / REMOVED).touch()
-            _flush(folder)
-            for path in folder.iterdir():
-                if path.name != REMOVED and path.is_file():
-                    path.unlink()
+        _erase(catalogue, refs)
         record.unlink()
 
 
@@ -120,6 +125,11 @@ def scratch_folder(catalogue: Catalogue) -> Iterator[Path]:
             yield folder
 
 
+def _check_writable(catalogue: Catalogue) -> None:
+    if catalogue.read_only:
+        raise FeatstoreError(f"You may not write to the store {catalogue.root}. Work on a copy of it.")
+
+
 def _check_kind(catalogue: Catalogue, name: str, kind: str) -> None:
     check_name(name)
     try:
@@ -132,6 +142,7 @@ def _check_kind(catalogue: Catalogue, name: str, kind: str) -> None:
 
 @contextmanager
 def drafting(catalogue: Catalogue, name: str, kind: str) -> Iterator[Draft]:
+    _check_writable(catalogue)
     _check_kind(catalogue, name, kind)
     with workspace(catalogue) as folder, using(scratch=folder):
         (folder / "draft").mkdir()
@@ -184,15 +195,29 @@ def publish(
         return Version.open(target)
 
 
+def _record_removal(catalogue: Catalogue, refs: list[str]) -> None:
+    aside = catalogue.removals / "draft"  # One name serves, since removals take turns.
+    catalogue.removals.mkdir(exist_ok=True)
+    try:
+        aside.write_text(json.dumps(refs), encoding="ascii")
+        _flush(aside)
+        aside.rename(aside.with_name(f"{uuid.uuid4().hex}.json"))
+    finally:
+        aside.unlink(missing_ok=True)
+    _flush(catalogue.removals)
+
+
 def remove(catalogue: Catalogue, choose: Callable[[], list[str]]) -> list[str]:
     """Remove the versions that `choose` names, all or none. It runs while no one else can commit."""
-    with workspace(catalogue) as folder, turn(catalogue):
+    _check_writable(catalogue)
+    with turn(catalogue):
+        _clear_leftovers(catalogue)
         if refs := choose():
-            record = folder / f"{folder.name}.json"
-            record.write_text(json.dumps(refs), encoding="ascii")
-            _flush(record)
-            catalogue.removals.mkdir(exist_ok=True)
-            record.rename(catalogue.removals / record.name)
-            _flush(catalogue.removals)
+            try:
+                _record_removal(catalogue, refs)
+            except OSError as error:
+                if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                    raise
+                _erase(catalogue, reversed(refs))  # Removing is how a full disk is freed: go one by one.
             _finish_removals(catalogue)
         return refs

@@ -1,6 +1,6 @@
 """A stored evaluation: its scores, folds, out-of-fold predictions and selections."""
 
-import os
+from contextlib import suppress
 from functools import cached_property, partial
 from inspect import signature
 from typing import Any
@@ -9,11 +9,12 @@ import polars as pl
 
 from featstore import evaluate as scoring
 from featstore.core import parquet
-from featstore.core.errors import log
+from featstore.core.errors import FeatstoreError, log
 from featstore.core.matrix import HeldMatrix
 from featstore.recipes import Recipe
 from featstore.store.commit import Files, drafting, publish, scratch_folder
 from featstore.store.dataset import Dataset
+from featstore.store.expressions import evaluated
 from featstore.store.incoming import aligner
 from featstore.store.item import Item
 from featstore.store.scale import magnitudes
@@ -79,6 +80,24 @@ def _background_notes(dataset: Dataset) -> list[str]:
     ]
 
 
+def _shared_group_notes(training: Training, test: Dataset, groups: str | None) -> list[str]:
+    """A fixed split is the user's, but one that parts a patient's samples must be read as such."""
+    trained, notes = training.dataset, []
+    stored = [] if trained.details["background"] == "shuffle" else trained.details["groups"]
+    for expression in dict.fromkeys(filter(None, [*stored, groups])):
+        with suppress(FeatstoreError):  # The test samples need not have that column.
+            seen, held_out = (
+                evaluated(each.stored.files("samples"), expression, "--groups").cast(pl.String)
+                for each in (trained, test)
+            )
+            if shared := held_out.is_in(seen.filter(training.mask).implode()).sum():
+                notes.append(
+                    f"{shared:,} of the {len(test):,} test samples share their {expression} with a training "
+                    "sample. They may raise the score."
+                )
+    return notes
+
+
 def evaluate(
     source: Source, name: str, steps: dict[str, Any], groups: str | None, test: str | None, **protocol: Any
 ) -> "Evaluation | scoring.Evaluation":
@@ -94,9 +113,11 @@ def evaluate(
             training.X, training.samples, recipes, groups=training.groups(groups), test=held_out, **settings
         )
         found.notes[:0] = _background_notes(dataset)
+        if test:
+            found.notes += _shared_group_notes(training, Dataset(store, tested[test]), groups)
         return found
 
-    if not os.access(store.catalogue.work, os.W_OK) and not os.access(store.path, os.W_OK):
+    if store.catalogue.read_only:
         log.warning("The store is read-only, so this evaluation is not kept.")
         with scratch_folder(store.catalogue):
             return score()

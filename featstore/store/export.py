@@ -1,11 +1,13 @@
 """A dataset or feature table as a file that needs no featstore."""
 
+import json
 import re
 import uuid
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 
+import duckdb
 import polars as pl
 import pyarrow.parquet as pq
 
@@ -27,6 +29,11 @@ def _frames(item: Rows) -> Iterator[tuple[list[str], pl.DataFrame]]:
     """Columns under plain names, since Polars would take a gene named `^AC$` for a pattern."""
     for batch in item.batches():
         frame = pl.DataFrame(batch.rename_columns([f"c{at}" for at in range(batch.num_columns)]))
+        for name in (name for name, dtype in frame.schema.items() if dtype.is_nested()):
+            cells = [
+                None if cell is None else json.dumps(cell, default=str) for cell in frame[name].to_list()
+            ]
+            frame = frame.with_columns(pl.Series(name, cells, pl.String))
         yield batch.column_names, frame.cast({pl.Boolean: pl.UInt8})
 
 
@@ -65,6 +72,20 @@ def _arff(item: Rows, path: Path) -> None:
             frame[:, order].write_csv(file, include_header=False, quote_style="never", null_value="?")
 
 
+def _store_table(connection: duckdb.DuckDBPyConnection, target: str, query: str) -> None:
+    """DuckDB 1.0 cannot read a list or map column without any element as 2.0 writes it, so those stay out."""
+    rows = connection.sql(query)
+    kinds = {identifier(name): kind.id for name, kind in zip(rows.columns, rows.types, strict=True)}
+    sizes = {"list": "len", "map": "cardinality"}
+    empty = [
+        name
+        for name, kind in kinds.items()
+        if kind in sizes and not rows.filter(f"{sizes[kind]}({name}) > 0").limit(1).select("1").fetchall()
+    ]
+    columns = f"* EXCLUDE ({', '.join(empty)})" if empty else "*"
+    connection.execute(f"CREATE OR REPLACE TABLE out.{target} AS SELECT {columns} FROM ({query})")
+
+
 def _duckdb(item: Rows, path: Path) -> None:
     """Tables under the store's names, in the file format of DuckDB 1.0. Other tables in the file stay."""
     about = ["datasets", "genes"] if item.kind == "dataset" else ["tables", "features", "training"]
@@ -76,19 +97,16 @@ def _duckdb(item: Rows, path: Path) -> None:
         )
         connection.execute("CREATE SCHEMA IF NOT EXISTS out.long; CREATE SCHEMA IF NOT EXISTS out.meta")
         if item.details.get("wide", True):
-            connection.execute(f"CREATE OR REPLACE TABLE out.main.{name} AS FROM {ref}")
+            _store_table(connection, f"main.{name}", f"FROM {ref}")
         if item.stored.files("values"):
-            connection.execute(f"CREATE OR REPLACE TABLE out.long.{name} AS FROM long.{ref}")
+            _store_table(connection, f"long.{name}", f"FROM long.{ref}")
         for view in about:
-            own = f"FROM meta.{view} WHERE name = $key AND version = $version"
-            own = f"SELECT * REPLACE ($name AS name) {own}"
-            key = item.name if view == about[0] else item.ref
+            bare, key = literal(item.name), literal(item.name if view == about[0] else item.ref)
             connection.execute(f"CREATE TABLE IF NOT EXISTS out.meta.{view} (name VARCHAR)")
-            connection.execute(
-                f"CREATE OR REPLACE TABLE out.meta.{view} AS "
-                f"(FROM out.meta.{view} WHERE name <> $name) UNION ALL BY NAME ({own})",
-                {"name": item.name, "key": key, "version": item.version},
-            )
+            others = f"FROM out.meta.{view} WHERE name <> {bare}"
+            own = f"FROM meta.{view} WHERE name = {key} AND version = {item.version}"
+            both = f"({others}) UNION ALL BY NAME (SELECT * REPLACE ({bare} AS name) {own})"
+            _store_table(connection, f"meta.{view}", both)
         connection.execute("COMMIT; DETACH out")
 
 

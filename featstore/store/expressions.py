@@ -38,6 +38,8 @@ def evaluated(parts: Sequence[Path], expression: str, option: str) -> pl.Series:
             raise FeatstoreError(
                 f"Cannot use {option} {expression!r}. {cause}. The columns are {some(known, 20)}."
             ) from None
+    if len(values) != len(samples):
+        raise FeatstoreError(f"{option} {expression!r} must give one value for each sample.")
     return values
 
 

@@ -34,8 +34,8 @@ def _gene_columns(trained: Dataset, present: np.ndarray) -> np.ndarray:
     if missing := [name for name in wanted if name not in place]:
         raise FeatstoreError(
             f"{len(missing):,} of the {len(wanted):,} genes of the training data, {trained.name}, "
-            "are missing: "
-            f"{some(missing)}. Give all of them, under the same names, or fit on the genes that both have."
+            f"are missing: {some(missing)}. "
+            "Give all of them, under the same names, or fit on the genes that both have."
         )
     return np.array([place[name] for name in wanted])
 
@@ -49,7 +49,7 @@ def _check_kind(trained: Dataset, kind: str, alphabet: str | None = None) -> Non
         )
     if alphabet and alphabets.named(alphabet) != alphabets.named(trained.details["alphabet"]):
         raise FeatstoreError(
-            f"The training data, {trained.name}, is {trained.details['alphabet']} sequences, "
+            f"The training data, {trained.name}, holds {trained.details['alphabet']} sequences, "
             f"but these are {alphabet}. "
             f"If they are not, read them with --alphabet {trained.details['alphabet']}."
         )
@@ -58,6 +58,8 @@ def _check_kind(trained: Dataset, kind: str, alphabet: str | None = None) -> Non
 def one_sequence(item: Fitted, sequence: str) -> str:
     _check_kind(item.dataset, "sequences")
     letters = re.sub(r"\s", "", sequence)
+    if re.search(r"[>/]|\.[a-z]+$", letters):
+        raise FeatstoreError("Give the letters of one sequence, such as GATTACA, not a file or a header.")
     found = alphabets.detect(np.bincount(np.frombuffer(letters.encode(), np.uint8), minlength=256))
     if item.dataset.details["alphabet"] == "dna":
         _check_kind(item.dataset, "sequences", found.name)
@@ -71,7 +73,7 @@ def _as_dataset(item: Fitted, sources: Sequence[Any], options: dict[str, Any], s
         case [Dataset() as dataset]:
             return dataset
         case [str(ref)] if REF.fullmatch(ref):
-            if not Path(ref).is_file():
+            if not (Path(ref).is_file() or (Path(ref).is_dir() and not catalogue.holds(ref))):
                 return Dataset(item.store, catalogue.get(ref, "dataset"))
     known = item.dataset.feature_names.tolist() if item.dataset.is_matrix else None
     reading = reading_of(list(sources), {**options, "known_features": known})

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 import pyarrow as pa
-import scipy.sparse as sp
 
 from featstore.core import parquet
 from featstore.core.errors import FeatstoreError
+from featstore.core.matrix import dense
 from featstore.core.tiles import Tile, TiledMatrix
 from featstore.store import lineage
 from featstore.store.columns import distinct, wide
@@ -96,8 +96,7 @@ class Rows(Item, ABC):
         """The values as a dense array."""
         matrix = self.matrix(names=False)
         matrix.check_room(len(self) * matrix.features)
-        values = matrix.load()
-        return values.toarray() if sp.issparse(values) else values
+        return dense(matrix.load())
 
     @abstractmethod
     def batches(self) -> Iterator[pa.Table]:

@@ -1,7 +1,9 @@
 """What a version was made from, whether that has changed, and what depends on it."""
 
+import re
 import shlex
 from collections.abc import Iterator
+from glob import glob
 from pathlib import Path
 from typing import Any
 
@@ -10,15 +12,28 @@ from featstore.store.catalogue import Catalogue
 from featstore.store.manifest import Version, file_hash
 
 
-def changes(catalogue: Catalogue, version: Version, files: bool = False) -> Iterator[str]:
-    """Why `version` is stale. With `files`, source files that are still in place are hashed again."""
+def files_in(query: str) -> list[Path]:
+    """The files that a query names, as in `JOIN 'clinical.csv'`."""
+    patterns = re.findall(r"""['"]([^'"]+\.\w+)(?=['"])""", query)
+    found = (Path(name) for pattern in patterns for name in sorted(glob(pattern, recursive=True)))  # noqa: PTH207
+    return [path for path in dict.fromkeys(found) if path.is_file()]
+
+
+def changes(
+    catalogue: Catalogue, version: Version, files: bool = False, through: tuple[str, ...] = ()
+) -> Iterator[str]:
+    """Why `version` is stale. With `files`, source files that are still in place are hashed again.
+
+    `through` holds the names followed so far, since queries can define two names by each other.
+    """
+    through = (*through, version.name)
     for source in version.manifest["sources"] if files else ():
         path = Path(source["path"])
         if path.is_file() and file_hash(path) != source["sha256"]:
             yield f"{path} has changed"
     for entry in version.manifest["inputs"]:
         name = entry["ref"].partition("@")[0]
-        if entry["pinned"] or name == version.name:
+        if entry["pinned"] or name in through:
             continue
         try:
             latest = catalogue.get(name)
@@ -27,7 +42,7 @@ def changes(catalogue: Catalogue, version: Version, files: bool = False) -> Iter
             continue
         if latest.content_hash != entry["sha256"]:
             yield f"made from {entry['ref']}, which differs from {latest.ref}"
-        yield from changes(catalogue, latest, files)
+        yield from changes(catalogue, latest, files, through)
 
 
 def command(version: Version) -> str:

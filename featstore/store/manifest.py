@@ -67,9 +67,10 @@ class Version:
 
     @property
     def content_hash(self) -> str:
-        """The same for the same data, whenever and wherever it was written."""
+        """The same for the same data and meaning, whenever and wherever it was written."""
         files = self.manifest["files"]
-        return json_hash({name: files[name]["sha256"] for name in files if name.endswith(".parquet")})
+        data = {name: files[name]["sha256"] for name in files if name.endswith(".parquet")}
+        return json_hash([data, *map(self.details.get, ("alphabet", "groups", "positive", "recipe"))])
 
     def continues(self, earlier: "Version") -> bool:
         """Whether this is `earlier` with parts appended."""

@@ -10,13 +10,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import scipy.sparse as sp
+from sklearn.base import BaseEstimator
 from sklearn.utils import get_tags
 
 from featstore.core import parquet
 from featstore.core.blocks import Block
 from featstore.core.errors import FeatstoreError, log
 from featstore.core.execute import run
-from featstore.core.matrix import Values
+from featstore.core.matrix import Values, stacked
 from featstore.core.tiles import write_tile
 from featstore.recipes import FittedFeatures, Recipe, fit_features, grid
 from featstore.recipes.calls import native_threads
@@ -63,8 +64,7 @@ def _values(features: FittedFeatures, job: _Part) -> Values:
     if mask.all():
         return own
     rest = features.transform(job.block.read())[~mask]
-    both = sp.vstack([own, rest], format="csr") if sp.issparse(own) else np.vstack([own, rest])
-    return both[np.argsort(np.argsort(~mask, kind="stable"))]
+    return stacked([own, rest])[np.argsort(np.argsort(~mask, kind="stable"))]
 
 
 def _write_wide(path: Path, tables: Iterator[pa.Table]) -> None:
@@ -112,13 +112,18 @@ def _shape(dataset: Dataset) -> dict[str, Any]:
     return {"dataset": dataset.ref, "samples": len(dataset), "parts": dataset.details["parts"]}
 
 
+def _needs_labels(recipe: Recipe) -> bool:
+    """Inner estimators count: `SelectFromModel` does not say that its classifier needs them."""
+    inner = recipe.pipeline().get_params().values()
+    return any(get_tags(step).target_tags.required for step in inner if isinstance(step, BaseEstimator))
+
+
 def materialize(
     dataset: Dataset, given: str, name: str, steps: dict[str, Any], fit_on: str | None, seed: int
 ) -> Version:
     """`given` is the dataset's name as the user wrote it, which says whether its version is pinned."""
     recipe = replace(only(grid(dataset.details["data"], **steps, seed=seed)), model=None)
-    used = [step for step in (recipe.features, *recipe.prepare, recipe.select) if step is not None]
-    supervised = any(get_tags(step).target_tags.required for step in used)
+    supervised = _needs_labels(recipe)
     training = Training.of(dataset, dataset.where(fit_on) if fit_on else None, supervised)
     catalogue = dataset.store.catalogue
     with drafting(catalogue, name, "table") as draft:
@@ -140,6 +145,7 @@ def materialize(
             log.warning("%s has too many features for a column each. In SQL, it is long.%s only.", name, name)
         values, layout = _write(draft, features, is_wide, jobs)
         details |= {**layout, **_shape(dataset), "seed": seed, "fit_on": fit_on, "supervised": supervised}
+        details["chosen_by"] = dataset.details["chosen_by"]
         request = {"from": given, **step_options(recipe), "fit_on": fit_on, "seed": seed or None}
         inputs = {given: dataset.stored}
         return publish(
@@ -194,4 +200,5 @@ def extend(table: Table) -> Version:
             details=details,
             request={"extend": True},
             inputs=inputs,
+            follows=table.stored,
         )

@@ -21,7 +21,7 @@ from featstore.store.incoming import applied
 from featstore.store.item import Item
 from featstore.store.manifest import Version
 from featstore.store.saving import save
-from featstore.store.source import Source
+from featstore.store.source import FEATURE_ROLES, Source, is_given
 from featstore.store.table import Table
 from featstore.store.training import Training
 
@@ -53,7 +53,8 @@ def _window(generator: Any, alphabet: str) -> str:
     """A regular expression for the shortest stretch that can give a feature."""
     parts = getattr(generator, "parts_", [generator])
     shortest = min(int(np.min(getattr(part, "k", 1))) for part in parts)
-    return f"[{re.escape(alphabets.named(alphabet).letters)}]{{{shortest}}}"
+    letters = "".join(map(chr, np.flatnonzero(alphabets.named(alphabet).codes != alphabets.OUTSIDE)))
+    return f"[{re.escape(letters)}]{{{shortest}}}"
 
 
 def _predict(model: FittedModel, window: str | None, samples: pa.Table, block: Any) -> pl.DataFrame:
@@ -80,7 +81,7 @@ def _fit(recipes: list[Recipe], training: Training, seed: int) -> tuple[Recipe, 
 
 def _reuses(table: Item, training: Training, steps: dict[str, Any]) -> TypeGuard[Table]:
     """Whether fitting the recipe on `training` would only make this table's features again."""
-    added = any(steps[role] for role in ("features", "prepare", "select"))
+    added = any(is_given(steps[role]) for role in FEATURE_ROLES)
     same = isinstance(table, Table) and np.array_equal(table.training.mask, training.mask)
     return same and not added
 

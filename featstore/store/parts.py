@@ -109,7 +109,8 @@ def store_reading(
             **parts.details(),
             "features": None if genes is None else len(genes),
             "alphabet": reading.alphabet,
-            "positive": reading.positive,
+            "positive": reading.positive
+            or next(filter(parts.classes.get, inherited.get("positives", [])), None),
             "groups": list(
                 dict.fromkeys(filter(None, [*inherited.get("groups", []), reading.groups, groups]))
             ),

@@ -53,9 +53,11 @@ def _vetted(path: Path) -> list[str]:
 def save(path: Path, fitted: Any) -> None:
     try:
         skops.io.dump(fitted, path, compression=zipfile.ZIP_DEFLATED, compresslevel=1)
-    except TypeError as error:
+        _vetted(path)
+    except FeatstoreError:
+        raise
+    except (TypeError, ValueError) as error:
         raise FeatstoreError(f"The fitted steps cannot be stored without a pickle: {error}") from None
-    _vetted(path)
 
 
 def restore(path: Path) -> Any:

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from featstore.core.errors import FeatstoreError
 from featstore.core.execute import run
 from featstore.core.matrix import Matrix, Values
-from featstore.core.scale import LARGEST_LOG
+from featstore.core.scale import LARGEST_CODE, LARGEST_LOG
 from featstore.core.sequences import Sequences
 
 
@@ -19,7 +19,9 @@ def _levels(values: Values) -> tuple[np.ndarray, np.ndarray]:
 
     def by_sample(terms: np.ndarray) -> np.ndarray:
         if sparse:
-            return type(values)((terms, values.indices, values.indptr), values.shape).max(axis=1).toarray()
+            # `max` sorts the indices in place, so shared ones would scramble the genes of `values`.
+            own = type(values)((terms, values.indices, values.indptr), values.shape, copy=True)
+            return own.max(axis=1).toarray()
         return terms.max(axis=1)
 
     largest = by_sample(cells).astype(float)
@@ -36,27 +38,49 @@ def magnitudes(X: Matrix | Sequences) -> dict[str, float]:
     return {"low": low, "middle": middle, "high": high, "logged": float(logged.mean())}
 
 
+def _beyond(largest: np.ndarray, scale: dict[str, float], factor: float) -> np.ndarray:
+    return (largest > 0) & ((largest < scale["low"] / factor) | (largest > scale["high"] * factor))
+
+
+def _other_kind(largest: np.ndarray, logged: np.ndarray, scale: dict[str, float]) -> np.ndarray:
+    """The samples that are logarithms where `scale` is of raw values, or the reverse."""
+    if scale["logged"] > 0.5:
+        return ~logged & (largest > max(scale["high"], 2 * scale["middle"]))
+    if scale["logged"] > 0:
+        return logged & (largest < min(scale["low"], scale["middle"] / 2))
+    # Shallow counts are as small as their logarithms, but whole.
+    shallow = scale["low"] <= LARGEST_LOG and scale["high"] > LARGEST_CODE
+    return logged & (shallow | (largest < scale["middle"] / 2))
+
+
+def _difference(largest: np.ndarray, scale: dict[str, float]) -> str:
+    return (
+        f"A sample's largest value was about {scale['middle']:,.3g} there and is about "
+        f"{np.median(largest):,.3g} here, as when only one side is in logarithms."
+    )
+
+
+def check_joinable(values: Values, scale: dict[str, float], name: str) -> None:
+    """Samples of any depth may join the dataset `name`, but logarithms may not mix with raw values."""
+    largest, logged = _levels(values)
+    if (odd := _other_kind(largest, logged, scale)).any():
+        raise FeatstoreError(
+            f"These values are on another scale than {name}. {_difference(largest[odd], scale)} "
+            "Append values on the same scale, or if they are, load all the files in one command."
+        )
+
+
 def check_scale(values: Values, scale: dict[str, float], first_step: Any) -> None:
     """A step that divides by each sample's depth tolerates any multiple of the values, but no logarithm."""
     if getattr(first_step, "ignores_scale", False):
         return
     largest, logged = _levels(values)
-
-    def beyond(low: float, high: float, factor: float) -> np.ndarray:
-        return (largest > 0) & ((largest < low / factor) | (largest > high * factor))
-
-    other_kind = np.where(logged, scale["logged"] == 0, scale["logged"] == 1)
-    odd = other_kind & beyond(scale["middle"], scale["middle"], 2) & beyond(scale["low"], scale["high"], 1)
-    if scale["logged"] == 0 and scale["middle"] > LARGEST_LOG:
-        odd |= logged & beyond(scale["middle"], scale["middle"], 2)
+    odd = _other_kind(largest, logged, scale)
     if scale["logged"] == 1 or not getattr(first_step, "ignores_depth", False):
-        shifted = beyond(scale["low"], scale["high"], 3)
-        odd |= shifted if shifted.mean() > 0.5 else beyond(scale["low"], scale["high"], 20)
+        shifted = _beyond(largest, scale, 3)
+        odd |= shifted if shifted.mean() > 0.5 else _beyond(largest, scale, 20)
     if odd.any():
         raise FeatstoreError(
-            f"These values are on another scale than the training data. A sample's largest value was about "
-            f"{scale['middle']:,.3g} there and is about {np.median(largest[odd]):,.3g} here, "
-            "as when only one side is "
-            "in logarithms. Give values on the training scale, or fit with --prepare rank, "
-            "which ignores scale."
+            f"These values are on another scale than the training data. {_difference(largest[odd], scale)} "
+            "Give values on the training scale, or fit with --prepare rank, which ignores scale."
         )

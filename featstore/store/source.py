@@ -10,6 +10,13 @@ from featstore.store.fitted import Fitted, step_options
 from featstore.store.manifest import Version
 from featstore.store.training import Training
 
+FEATURE_ROLES = ("features", "prepare", "select")
+
+
+def is_given(step: Any) -> bool:
+    """Not `bool(step)`, which asks an unfitted forest for its length."""
+    return step not in (None, "", (), [])
+
 
 @dataclass
 class Source:
@@ -32,19 +39,14 @@ class Source:
         """A table's stored columns are never used: they were chosen with every fold's labels."""
         if isinstance(self.item, Fitted):
             own = self.item.recipe
-            lent = {
-                "features": own.features,
-                "prepare": own.prepare,
-                "select": own.select,
-                "model": own.model,
-            }
-            for role in (role for role in ("features", "prepare", "select") if steps[role] and lent[role]):
+            lent = {role: getattr(own, role) for role in steps}
+            for role in (role for role in FEATURE_ROLES if is_given(steps[role]) and is_given(lent[role])):
                 raise FeatstoreError(
                     f"{self.item.name} already has a --{role} step, {own.labels[role]}. "
                     f"To try another, start from its dataset, {self.dataset.name}."
                 )
-            lent["select"] = lent["select"] or "none"
-            steps = {role: steps[role] or lent[role] for role in lent}
+            steps = {role: steps[role] if is_given(steps[role]) else lent[role] for role in lent}
+            steps["select"] = steps["select"] if is_given(steps["select"]) else "none"
         return grid(self.dataset.details["data"], **steps, seed=seed)
 
     def options(self, recipes: list[Recipe]) -> dict[str, list[str]]:
@@ -61,10 +63,8 @@ class Source:
         """The labelled samples, keeping out any that the table's own `--fit-on` held back."""
         if chosen_by := self.dataset.details.get("chosen_by"):
             raise FeatstoreError(
-                f"The columns of {self.dataset.name} come from {chosen_by}, which saw the labels, "
-                "so any score "
-                "would be inflated. Evaluate or train from that table: "
-                "its recipe is refitted inside each fold."
+                f"The columns of {self.dataset.name} come from {chosen_by}, which saw the labels, so any "
+                "score would be inflated. Evaluate or train from that table, whose recipe is refitted."
             )
         if fit_on:
             return Training.of(self.dataset, self.dataset.where(fit_on))

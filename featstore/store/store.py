@@ -47,6 +47,8 @@ class Store:
         self.path = Path(path or os.environ.get("FEATSTORE_STORE") or "store").expanduser().absolute()
         if self.path.is_file():
             raise FeatstoreError(f"A store is a folder, but {self.path} is a file.")
+        if threads is not None and threads < 1:
+            raise FeatstoreError(f"threads must be at least 1, not {threads}.")
         self.catalogue = Catalogue(self.path)
         self.threads, self.scheduler = threads, scheduler
         self.memory_limit = parse_size(memory_limit) if memory_limit else None
@@ -95,7 +97,7 @@ class Store:
         steps = {"features": features, "prepare": prepare, "select": select}
         with self.working():
             return self._item(
-                materialize(self._get(dataset, "dataset"), _ref(dataset), name, steps, fit_on, seed)
+                materialize(self._get(dataset, "dataset"), self._ref(dataset), name, steps, fit_on, seed)
             )
 
     def extend(self, name: str) -> "Table":
@@ -139,13 +141,13 @@ class Store:
         from featstore.store.evaluation import evaluate
         from featstore.store.source import Source
 
-        start = Source(_ref(source), self._get(source, "dataset", "table", "model"))
+        start = Source(self._ref(source), self._get(source, "dataset", "table", "model"))
         steps = {"features": features, "prepare": prepare, "select": select, "model": model}
         name = name or f"{start.item.name[:89]}_evaluation"
         folds = {"cv": cv, "repeats": repeats, "seed": seed, "near_copies": near_copies}
         protocol = {**folds, "positive": positive, "permutations": permutations, "tune": tune}
         with self.working():
-            return evaluate(start, name, steps, groups, None if test is None else _ref(test), **protocol)
+            return evaluate(start, name, steps, groups, None if test is None else self._ref(test), **protocol)
 
     def train(
         self,
@@ -164,7 +166,7 @@ class Store:
         from featstore.store.source import Source
 
         check_name(name)
-        start = Source(_ref(source), self._get(source, "dataset", "table"))
+        start = Source(self._ref(source), self._get(source, "dataset", "table"))
         steps = {"features": features, "prepare": prepare, "select": select, "model": model}
         with self.working():
             return self._item(train(start, name, steps, fit_on, seed))
@@ -207,7 +209,7 @@ class Store:
         """A DuckDB relation: call `.pl()`, `.df()`, `.fetchall()` or `.to_arrow_table()` on it."""
         from featstore.store.views import reading_session
 
-        return reading_session(self.catalogue, self._limits(), query).sql(query, parameters)
+        return reading_session(self.catalogue, self._limits(), query, parameters).sql(query, parameters)
 
     def connect(self) -> "duckdb.DuckDBPyConnection":
         """A DuckDB connection that sees the store as it is now, and blocks no writer."""
@@ -223,14 +225,14 @@ class Store:
 
     def show(self, name: "str | Item") -> dict[str, Any]:
         """What `name` was made from, and whether it is stale."""
-        return lineage.provenance(self.catalogue, self.catalogue.get(_ref(name)))
+        return lineage.provenance(self.catalogue, self.catalogue.get(self._ref(name)))
 
     def rm(self, name: "str | Item", cascade: bool = False) -> list[str]:
         """Remove `name@N`, or every version of `name`. With `cascade`, its dependants go too."""
         from featstore.store.commit import remove
 
-        self.catalogue.locate(_ref(name))
-        return remove(self.catalogue, lambda: lineage.removable(self.catalogue, _ref(name), cascade))
+        self.catalogue.locate(self._ref(name))
+        return remove(self.catalogue, lambda: lineage.removable(self.catalogue, self._ref(name), cascade))
 
     def prune(self, name: str | None = None, keep: int = 1) -> list[str]:
         """Remove all but the last `keep` versions of `name`, or of every name, except those still in use."""
@@ -255,12 +257,21 @@ class Store:
         if not self.path.is_dir():
             raise FeatstoreError(f"There is no store at {self.path}. Name one with --store.")
 
+    def _ref(self, name: "str | Item") -> str:
+        if isinstance(name, str):
+            return name
+        if name.store.path.resolve() != self.path.resolve():
+            raise FeatstoreError(
+                f"{name.ref} belongs to the store {name.store.path}. Load its data here first."
+            )
+        return name.ref
+
     def _item(self, version: Version) -> Any:
         module = import_module(f"featstore.store.{version.kind}")
         return getattr(module, version.kind.title())(self, version)
 
     def _get(self, name: "str | Item", *kinds: str) -> Any:
-        return self._item(self.catalogue.get(_ref(name), *kinds))
+        return self._item(self.catalogue.get(self._ref(name), *kinds))
 
     def __getitem__(self, name: str) -> Any:
         """The `Dataset`, `Table`, `Evaluation` or `Model` at `name` or `name@N`."""
@@ -278,7 +289,3 @@ class Store:
         rows = self.ls()
         listing = aligned(list(rows[0]), [list(row.values()) for row in rows]) if rows else "(empty)"
         return f"Store({str(self.path)!r})\n{listing}"
-
-
-def _ref(name: "str | Item") -> str:
-    return name if isinstance(name, str) else name.ref

@@ -21,8 +21,12 @@ class Table(Fitted, Rows):
             yield from self._with_values(self.columns("id", "label").to_arrow())
             return
         names = ["id", "label", *distinct(self.feature_names.tolist(), ["id", "label"])]
+        dtype = pa.from_numpy_dtype(self.details["dtype"])
         for path in self.stored.files("samples"):
-            yield parquet.read(path).remove_column(0).rename_columns(names)
+            part = parquet.read(path).remove_column(0).rename_columns(names)
+            if part.field(2).type != dtype:  # An extension has widened the type since.
+                part = part.cast(pa.schema([*part.schema][:2] + [(name, dtype) for name in names[2:]]))
+            yield part
 
     def transform(self, *sources: Any, **options: Any) -> pl.DataFrame:
         """These same features for new samples: files, a dataset's name, or data in memory."""

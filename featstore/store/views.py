@@ -146,6 +146,10 @@ class Session:
         for ref in refs:
             self.define(ref, long="long" in words)
         if "meta" in words:
+            for ref in re.findall(r"\bname\s*=\s*'(\w+@\d+)'", query.lower()):
+                name, number = self.catalogue.locate(ref)
+                if not words & GATHERED.keys():
+                    raise FeatstoreError(f"In this view, write name = '{name}' AND version = {number}.")
             with self.explained():
                 self.define_meta(words, list(self.catalogue.versions(self._sole_name(query))), refs)
         return None
@@ -162,7 +166,7 @@ class Session:
                     }
                 }
             ]:
-                conditions = where["children"] if where["type"] == "CONJUNCTION_AND" else [where]
+                conditions: Any = where["children"] if where["type"] == "CONJUNCTION_AND" else [where]
             case _:
                 return None
         for condition in conditions if query.lower().count("meta") == 1 else ():
@@ -221,7 +225,7 @@ def session_for(catalogue: Catalogue, settings: dict[str, Any], query: str | Non
     return session
 
 
-def reading_session(catalogue: Catalogue, settings: dict[str, Any], query: str) -> Session:
+def reading_session(catalogue: Catalogue, settings: dict[str, Any], query: str, parameters: Any) -> Session:
     """As `session_for`, but plain reads of the same versions share a database, which is slow to set up."""
     lowered = query.lower()
     if re.match(r"\s*(select|from)\b[^;]*;?\s*$", lowered) and not re.search(
@@ -237,4 +241,6 @@ def reading_session(catalogue: Catalogue, settings: dict[str, Any], query: str) 
             )
             session.connection = session.connection.cursor()
             return session
-    return session_for(catalogue, settings, query)
+    given = parameters.values() if isinstance(parameters, dict) else parameters or ()
+    pins = [f"\n-- {ref}" for ref in given if isinstance(ref, str) and "@" in ref and REF.fullmatch(ref)]
+    return session_for(catalogue, settings, query + "".join(pins))  # A parameter may pin a version too.

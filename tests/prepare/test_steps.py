@@ -13,7 +13,8 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from featstore.core import matrix
 from featstore.core.errors import FeatstoreError
-from featstore.core.scale import find_scale, survey
+from featstore.core.scale import find_scale
+from featstore.core.summary import summarise
 from featstore.prepare import (
     CountsPerMillion,
     Log,
@@ -127,7 +128,7 @@ def test_neighbours_fill_sparse_input():
 def test_sizes_withstand_one_huge_gene():
     X = counts(level=5)
     X[:6, 0] = 3 * X[:6].sum(axis=1)
-    sizes = find_scale(survey(matrix.as_matrix(X))).sizes(X)
+    sizes = find_scale(summarise(matrix.as_matrix(X))).sizes(X)
     depths = np.geomspace(0.3, 3, 12)
     assert_allclose(sizes, depths / depths.mean(), rtol=0.02)
 

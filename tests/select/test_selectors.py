@@ -17,7 +17,7 @@ from featstore.core import matrix
 from featstore.core.blocks import held
 from featstore.core.matrix import HeldMatrix
 from featstore.core.presence import Presence
-from featstore.select import MDLDiscretizer, cfs, redundancy, subsample, survey, tiles
+from featstore.select import MDLDiscretizer, cfs, products, redundancy, subsample, survey
 
 RANKERS = [
     fs.InfoGain(12),
@@ -115,8 +115,8 @@ def test_blocks_threads_and_scratch_files_change_nothing(selector, form, rare, s
     X[::7, 2:20:3] = np.nan
     expected = fit(selector, X, y)
     monkeypatch.setattr(matrix, "BLOCK_CELLS", 400)
-    monkeypatch.setattr(tiles, "_TILE_CELLS", 1)
-    monkeypatch.setattr(tiles, "_SMALL", 0)
+    monkeypatch.setattr(products, "_TILE_CELLS", 1)
+    monkeypatch.setattr(products, "_SMALL", 0)
     monkeypatch.setattr(redundancy, "RARE", rare)
     with fs.using(threads=2, memory_limit=100):
         assert_same(fit(selector, Streamed(form(X)), y), expected)
@@ -127,7 +127,7 @@ def test_blocks_threads_and_scratch_files_change_nothing(selector, form, rare, s
 def test_presence_equals_its_matrix(selector, rare, study, monkeypatch):
     X, y = study[0] > 0, study[1]
     expected = fit(selector, X * 2.0, y)
-    monkeypatch.setattr(tiles, "RARE", rare)
+    monkeypatch.setattr(products, "RARE", rare)
     monkeypatch.setattr(survey, "_COUNTS", 30)
     monkeypatch.setattr(subsample, "_ONES", 500)
     for form in (presence(X, y), X, sp.csr_array(X.astype(np.uint8))):

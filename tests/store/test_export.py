@@ -81,3 +81,17 @@ def test_a_duckdb_file_stands_alone_and_keeps_its_other_tables(promoters, tmp_pa
 def test_an_unknown_suffix_is_refused(promoters, tmp_path):
     with pytest.raises(fs.FeatstoreError, match=r"\.parquet"):
         promoters.export("promoters", tmp_path / "out.xyz")
+
+
+def test_a_duckdb_file_has_no_list_column_without_elements(colon, tmp_path):
+    """DuckDB 1.0 fails to read one."""
+    path = colon.export(colon.materialize("t", "colon", select="correlation:n=2"), tmp_path / "t.duckdb")
+    with duckdb.connect(path) as exported:
+        columns = set(exported.table("meta.features").columns)
+    assert columns & {"kgrams", "class_counts", "class_means"} == {"class_means"}
+
+
+def test_a_list_annotation_is_exported_as_json(store, tmp_path):
+    store.load("d", sql="SELECT 'ACGT' AS sequence, ['a', 'b'] AS tags")
+    with store.export("d", tmp_path / "d.csv").open() as file:
+        assert next(csv.DictReader(file))["tags"] == '["a", "b"]'

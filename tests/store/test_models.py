@@ -1,18 +1,24 @@
+import os
 import zipfile
 
 import numpy as np
 import polars as pl
 import pytest
+import scipy.sparse as sp
 import sklearn
-from sklearn.preprocessing import FunctionTransformer
+import skops.io
+from sklearn.preprocessing import FunctionTransformer, Normalizer
 from sklearn.svm import SVC
 
 import featstore as fs
+from featstore.core.scratch import Scratch
+from featstore.recipes.models import MODELS
+from featstore.store.saving import restore
 
 
 @pytest.mark.parametrize(
     "model",
-    ["tree", "svm", "logistic", "knn", "forest:n_estimators=5", "boost", "kmeans", "som", None, SVC()],
+    [*(name for name in MODELS if name != "forest"), "forest:n_estimators=5", "shrunken", None, SVC()],
 )
 def test_a_stored_model_predicts_as_its_pipeline_does(colon, model):
     X, y = colon["colon"].to_xy()
@@ -43,6 +49,14 @@ def test_genes_are_matched_by_name_before_any_normalisation(colon):
     assert np.allclose(model.predict(frame[3])["p_tumour"], expected[3]["p_tumour"])
     with pytest.raises(fs.FeatstoreError, match=r"1 of the 2,000 genes .* 'Hsa.3004'"):
         model.predict(frame.drop("Hsa.3004"))
+
+
+def test_sparse_genes_in_another_order_keep_their_values(store):
+    counts, genes = np.random.default_rng(0).poisson(2, (8, 5)), list("abcde")
+    store.load("cells", sp.csr_array(counts), feature_names=genes)
+    table = store.materialize("t", "cells", select="none")
+    new = table.transform(sp.csr_array(counts[:, ::-1]), feature_names=genes[::-1])
+    assert new[genes].to_numpy().tolist() == counts.tolist()
 
 
 def test_another_scale_is_refused_unless_the_recipe_ignores_it(colon):
@@ -90,3 +104,24 @@ def test_a_step_that_is_code_is_not_stored(colon):
 def test_matches_are_where_the_feature_is(promoters):
     promoters.materialize("t", "promoters", "kgrams:k=3")
     assert promoters.matches("t", "tatA")["feature", "start", "end"].rows() == [("TAT", 0, 3), ("ATA", 1, 4)]
+
+
+def test_rna_and_lower_case_get_the_prediction_of_dna(promoters):
+    predictions = promoters.train("m", "promoters", "kgrams:k=4").predict(["TTTT", "UUUU", "tttt"])
+    assert predictions["p_promoter"].to_list() == pytest.approx([predictions["p_promoter"][0]] * 3)
+
+
+def test_shallow_counts_are_told_from_their_logarithms(store):
+    counts = np.random.default_rng(0).poisson(np.linspace(0.5, 6, 20)[:, None], (20, 60))
+    store.load("cells", counts, labels=["a", "b"] * 10)
+    model = store.train("m", "cells")
+    assert len(model.predict(counts[:1])) == 1
+    with pytest.raises(fs.FeatstoreError, match="another scale"):
+        model.predict(np.log2(1 + counts[-1:]))
+
+
+@pytest.mark.parametrize("held", [FunctionTransformer(os.getcwd), Normalizer().fit, Scratch(0)])
+def test_a_file_that_holds_anything_but_fitted_steps_is_not_opened(tmp_path, held):
+    skops.io.dump(held, tmp_path / "fitted.skops")
+    with pytest.raises(fs.FeatstoreError, match="without running code"):
+        restore(tmp_path / "fitted.skops")

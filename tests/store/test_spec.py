@@ -86,3 +86,17 @@ def test_a_fault_names_its_key_before_any_work(store, spec, old, new, message):
     with pytest.raises(fs.FeatstoreError, match=message):
         store.materialize_spec(spec)
     assert not store.path.exists()
+
+
+def test_a_column_named_like_a_later_entry_is_no_dependency(store, spec):
+    spec.write_text(SPEC.replace("models.finder", "models.label"))
+    assert due(store, spec) == ["promoters", "short", "motifs", "label"]
+    assert due(store, spec) == []
+
+
+def test_a_file_that_a_query_reads_is_watched(store, spec):
+    spec.write_text("[datasets.d]\nsql = \"FROM 'reads.csv'\"")
+    for letters in ("ACGT", "ACGA"):
+        spec.with_name("reads.csv").write_text(f"id,sequence,length\na,{letters},4\n")
+        assert "d" not in store or store.show("d")["stale"]
+        assert (due(store, spec), due(store, spec)) == (["d"], [])

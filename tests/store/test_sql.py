@@ -76,6 +76,11 @@ def test_pinned_versions(promoters):
     assert one(promoters, 'SELECT count(DISTINCT feature) FROM long."t@1"') == 4
     for name, features in {"t": 16, "t@1": 4, "t@2": 16}.items():
         assert one(promoters, f"SELECT count(*) FROM meta.features WHERE name = '{name}'") == features
+        assert len(promoters.sql("FROM meta.features WHERE name = ?", [name]).fetchall()) == features
+    with pytest.raises(fs.FeatstoreError, match="AND version = 1"):
+        promoters.sql("FROM meta.tables WHERE name = 't@1'")
+    with pytest.raises(fs.FeatstoreError, match="no version t@3"):
+        promoters.sql("FROM meta.features WHERE name = 't@3'")
     with pytest.raises(fs.FeatstoreError, match="double quotes"):
         promoters.sql("FROM t@1")
     with pytest.raises(fs.FeatstoreError, match="no version t@3"):

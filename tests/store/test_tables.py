@@ -1,8 +1,11 @@
+from datetime import date
+
 import numpy as np
 import polars as pl
 import pytest
 import scipy.sparse as sp
 from sklearn.decomposition import PCA
+from sklearn.ensemble import RandomForestClassifier
 
 import featstore as fs
 from featstore.recipes import FittedFeatures
@@ -126,25 +129,43 @@ def test_stored_groups_hold_in_every_evaluation(store, halves):
     assert store.sql(most).fetchall() == [(1,)]
 
 
-def test_a_dataset_by_sql_records_only_what_it_reads(promoters, colon):
-    query = "SELECT id, gc_content(sequence) > 0.45 AS label, sequence, 1 AS colon FROM promoters"
-    derived = promoters.load("rich", sql=query)
-    assert derived.stored.inputs == ["promoters@1"]
-    assert derived.details["classes"].keys() == {"false", "true"}
+def test_an_unfitted_ensemble_is_a_step_like_any_other(colon):
+    colon.materialize("t", "colon", select="correlation:n=5")
+    forest = RandomForestClassifier(3)
+    assert len(colon.evaluate("t", model=forest, cv=2).scores) == 1
+    assert "Forest" in colon.train("m", "t", model=forest).details["steps"]["model"]
 
 
-def test_sql_can_take_some_samples_or_some_genes_of_a_matrix(colon):
-    whole = colon["colon"].to_polars()
-    some = colon.load("some", sql="FROM colon WHERE label = 'normal'")
-    assert some.to_polars().equals(whole.filter(label="normal"))
-    two = colon.load("two", sql="FROM long.colon WHERE feature IN ('Hsa.3004', 'Hsa.13491') ORDER BY id")
-    assert two.to_polars().equals(whole[two.to_polars().columns])
-    assert two.details["features"] == 2
+def test_append_widens_values_exactly_and_an_extended_table_exports(store, tmp_path):
+    store.load("m", np.array([[2**24 + 1]]), ids=["a"])
+    store.materialize("t", "m", select="none")
+    store.load("m", np.array([[8e6 + 0.5]], np.float32), ids=["b"], append=True)
+    assert store.sql("SELECT value FROM long.m ORDER BY id").fetchall() == [(2**24 + 1,), (8e6 + 0.5,)]
+    exported = pl.read_parquet(store.export(store.extend("t"), tmp_path / "t.parquet"))
+    assert exported[:, 2].to_list() == [2**24 + 1, 8e6 + 0.5]
 
 
-@pytest.mark.parametrize("query", ["FROM genes", "FROM long.colon SEMI JOIN meta.features USING (feature)"])
-def test_columns_chosen_with_the_labels_cannot_be_scored_through_sql(colon, query):
-    colon.materialize("genes", "colon", select="infogain:n=5")
-    colon.load("chosen", sql=query)
-    with pytest.raises(fs.FeatstoreError, match="inflated"):
-        colon.evaluate("chosen")
+def test_append_refuses_logarithms_beside_raw_values(colon):
+    new = colon["colon"].to_polars().with_columns(pl.col("id") + "b")
+    with pytest.raises(fs.FeatstoreError, match="another scale than colon"):
+        colon.load("colon", new.with_columns(pl.exclude("id", "label").log(2)), append=True)
+    assert len(colon.load("colon", new.with_columns(pl.exclude("id", "label") * 30), append=True)) == 124
+
+
+def test_append_keeps_groups_and_column_types(store):
+    first = pl.DataFrame({"id": ["a"], "sequence": ["ACGT"], "patient": [1], "seen": [date(2020, 1, 1)]})
+    store.load("d", first, groups="patient")
+    second = first.with_columns(id=pl.lit("b"))
+    for faulty, message in (
+        (second.drop("patient"), "groups of d"),
+        (second.with_columns(seen=5), "one type"),
+    ):
+        with pytest.raises(fs.FeatstoreError, match=message):
+            store.load("d", faulty, append=True)
+    assert len(set(store.load("d", second, groups="patient", append=True).groups())) == 1
+
+
+def test_one_labels_file_serves_several_appends(store, tmp_path):
+    (labels := tmp_path / "labels.csv").write_text("id,label\na,x\nb,y\n")
+    store.load("d", ["ACGT"], ids=["a"], labels=labels)
+    assert store.load("d", ["ACGA"], ids=["b"], labels=labels, append=True).labels.tolist() == ["x", "y"]

@@ -1,3 +1,4 @@
+import errno
 import json
 import shutil
 from pathlib import Path
@@ -141,3 +142,27 @@ def test_a_store_of_format_1_opens_whole(tmp_path):
     assert len(store["motifs_evaluation"].predictions) == 16
     with pytest.raises(fs.FeatstoreError, match="has been removed"):
         store["reads@1"]
+
+
+def test_new_groups_make_what_was_learnt_stale(store):
+    store.load("d", ["ACGT", "GGCC"])
+    store.materialize("t", "d", "kgrams:k=1")
+    store.load("d", ["ACGT", "GGCC"], groups="sequence[1]")
+    assert store.show("t")["stale"]
+
+
+def test_an_item_of_another_store_is_not_taken_for_its_namesake(promoters, tmp_path):
+    other = fs.Store(tmp_path / "other").load("promoters", ["ACGT"])
+    with pytest.raises(fs.FeatstoreError, match="belongs to the store"):
+        promoters.rm(other)
+
+
+def test_rm_frees_a_full_disk(promoters, monkeypatch):
+    def full(*_, **__):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    promoters.materialize("t", "promoters", "kgrams:k=1")
+    monkeypatch.setattr(Path, "write_text", full)
+    assert promoters.rm("promoters", cascade=True) == ["promoters@1", "t@1"]
+    assert promoters.ls() == []
+    assert not any(files(promoters).values())
