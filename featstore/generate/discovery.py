@@ -24,6 +24,7 @@ _TASKS, _ROUNDS, _STEPS = 2, 4, 6
 _CANDIDATES = 300  # patterns that a round considers as seeds
 _MARGIN = 4  # columns that a matrix may gain on either side in a step
 _LEAST_BITS = 0.08  # that a column at a matrix's edge must carry
+_LEAST_WIDTH = 4  # Few sites would trim a matrix down to one letter.
 _PSEUDO_SITES = 2
 _ALIKE = 0.75  # the similarity from which two matrices are one motif
 _SHARED = 0.4  # the share of its sites that a motif may have in common with better ones
@@ -188,7 +189,7 @@ class Search:
         matrix, sites = estimated(counts, self.background), counts.sum(axis=1) + _PSEUDO_SITES
         bits = (matrix * np.log2(matrix / self.background)).sum(axis=1)
         sums = np.append(0, np.cumsum(bits - _LEAST_BITS - (len(self.background) - 1) / sites))
-        starts, stops = np.triu_indices(len(sums), 1)
+        starts, stops = np.triu_indices(len(sums), min(_LEAST_WIDTH, self.width, len(counts) - 2 * _MARGIN))
         best = np.where(stops - starts <= self.width, sums[stops] - sums[starts], -np.inf).argmax()
         return matrix[starts[best] : stops[best]]
 

@@ -55,8 +55,9 @@ class WeightMatrices(SequenceGenerator):
     ----------
     significant_ : whether the seeds were more enriched than random labels would make them.
 
-    >>> sequences = ["TTGATAAGCC", "CAGATAAGGT", "GCGATAAGTA", "CCCTGTGCAC", "ACGTCCATGG", "TGCACGGTCA"]
-    >>> WeightMatrices(n=1).fit(sequences, [1, 1, 1, 0, 0, 0]).get_feature_names_out().tolist()
+    >>> flanks = ["".join(letters) for letters in np.random.default_rng(0).choice([*"ACGT"], (100, 30))]
+    >>> sequences = [one[:15] + "GATAAG" + one[21:] for one in flanks[:50]] + flanks[50:]
+    >>> WeightMatrices(n=1).fit(sequences, [1] * 50 + [0] * 50).get_feature_names_out().tolist()
     ['GATAAG', 'GATAAG@place']
     """
 

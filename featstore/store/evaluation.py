@@ -114,7 +114,7 @@ def evaluate(
         )
         found.notes[:0] = _background_notes(dataset)
         if test:
-            found.notes += _shared_group_notes(training, Dataset(store, tested[test]), groups)
+            found.notes.extend(_shared_group_notes(training, Dataset(store, tested[test]), groups))
         return found
 
     if store.catalogue.read_only:

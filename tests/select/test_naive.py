@@ -134,7 +134,7 @@ def test_mrmr_takes_the_best_column_at_every_step(measure, scheme, study):
         column = row["column"]
         expected = [criterion.max(), criterion.max(), relevance[column], redundancy[column]]
         found = [criterion[column], row["score"], row["relevance"], row["redundancy"]]
-        assert found == pytest.approx(expected, abs=1e-7)
+        assert found == pytest.approx(expected, rel=1e-8, abs=1e-7)  # A quotient can be huge.
         chosen.append(column)
 
 
