@@ -42,9 +42,12 @@ def srbct(folder: Path) -> tuple[np.ndarray, np.ndarray]:
 
 
 def continuous() -> tuple[np.ndarray, np.ndarray]:
-    """1,000 x 20,000, of which a tenth differ between the two classes."""
+    """1,000 x 20,000, of which a tenth differ between the two classes.
+
+    The classes differ in size: equal ones give mirror-image cuts that tie, and Weka lets rounding decide.
+    """
     rng = np.random.default_rng(0)
-    X, y = rng.normal(size=(1_000, 20_000)), np.arange(1_000) % 2
+    X, y = rng.normal(size=(1_000, 20_000)), (rng.permutation(1_000) < 453).astype(int)
     X[:, ::10] += y[:, None] * rng.normal(0, 0.5, 2_000)
     return X.round(6), y
 

@@ -135,6 +135,16 @@ def run(task: Callable[[T], R], items: Iterable[T], label: str | None = None) ->
     return track(_results(task, items, total), label, total)
 
 
+def meanwhile(task: Callable[[], R]) -> Callable[[], R]:
+    """Start `task` beside the caller's own work, if there is a second thread. The result waits for it."""
+    if resources().threads == 1:
+        return task
+    pool = ThreadPoolExecutor(1)
+    future = pool.submit(task)
+    pool.shutdown(wait=False)
+    return future.result
+
+
 @contextmanager
 def locally() -> Iterator[None]:
     """Keep the tasks in this block on this machine, for data that only this process holds."""

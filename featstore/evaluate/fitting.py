@@ -15,6 +15,7 @@ from sklearn.base import clone
 from featstore.core.errors import log
 from featstore.core.execute import run, using
 from featstore.core.folds import Split
+from featstore.core.matrix import stacked
 from featstore.core.scratch import fits
 from featstore.core.sequences import Sequences
 from featstore.evaluate.copies import if_any
@@ -124,7 +125,7 @@ def fit_branch(task: Task, recipes: Sequence[Recipe], work: tuple[Split, list[li
             columns = None if ranked is None else np.sort(ranked)
             features = candidates.fitted(selector, columns)
             seen = candidates.values(columns)
-            unseen = calls.stacked([features.transform(block.read()) for block in tested])
+            unseen = stacked([features.transform(block.read()) for block in tested])
             listed = ranked is not None or (features.generator and len(features.names) <= _MOST_LISTED)
             for at in members:
                 own: Any = slice(None)

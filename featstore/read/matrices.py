@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 from featstore.core.errors import some
 from featstore.core.execute import resources
-from featstore.core.matrix import Values
+from featstore.core.matrix import Values, stacked
 from featstore.read import names
 from featstore.read.labels import Lookup
 from featstore.read.numbers import narrowest
@@ -130,8 +130,7 @@ class MatrixStream:
     def _joined(self, pieces: list[tuple[pl.DataFrame, Values]]) -> Batch:
         frames, values = zip(*pieces, strict=True)
         pieces.clear()
-        stack = sp.vstack if self.sparse else np.concatenate
-        return Batch(pl.concat(frames).to_arrow(), values[0] if len(values) == 1 else stack(values))
+        return Batch(pl.concat(frames).to_arrow(), stacked(values))
 
     def batches(self) -> Iterator[Batch]:
         labelled = {

@@ -27,17 +27,19 @@ class _Seen:
 
     def add(self, ids: pl.Series) -> np.ndarray:
         """Add these ids, and give a mask of those that came before."""
-        hashes, first = np.unique(ids.hash().to_numpy(), return_index=True)
+        given = ids.hash()
+        first = given.is_first_distinct()
+        hashes = np.sort(given.filter(first).to_numpy())
+        known = np.zeros(len(hashes), bool)
         for run in self.runs:
-            new = run.take(np.searchsorted(run, hashes), mode="clip") != hashes
-            hashes, first = hashes[new], first[new]
+            known |= run.take(np.searchsorted(run, hashes), mode="clip") == hashes
+        repeated = ~first.to_numpy() | np.isin(given, hashes[known])
+        hashes = hashes[~known]
         while self.runs and len(self.runs[-1]) <= 2 * len(hashes):
             hashes = np.concatenate([self.runs.pop(), hashes])
             hashes.sort()
         if len(hashes):
             self.runs.append(hashes)
-        repeated = np.ones(len(ids), bool)
-        repeated[first] = False
         return repeated
 
 

@@ -76,12 +76,6 @@ def as_values(output: Any) -> Values:
     return sp.csr_array(output) if sp.issparse(output) else np.asarray(output)
 
 
-def stacked(parts: list[Values]) -> Values:
-    if len(parts) == 1:
-        return parts[0]
-    return sp.vstack(parts, format="csr") if sp.issparse(parts[0]) else np.vstack(parts)
-
-
 def for_step(step: Any, data: Any) -> Any:
     """Sequences or values, as `step` takes them."""
     if is_ours(step):

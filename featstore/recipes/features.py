@@ -14,7 +14,7 @@ from sklearn.utils import get_tags
 from featstore.core.blocks import Block
 from featstore.core.errors import FeatstoreError
 from featstore.core.execute import run
-from featstore.core.matrix import HeldMatrix, Matrix, Values, as_matrix
+from featstore.core.matrix import HeldMatrix, Matrix, Values, as_matrix, stacked
 from featstore.core.scratch import fits
 from featstore.core.sequences import Sequences, as_sequences
 from featstore.core.tiles import spill
@@ -88,7 +88,7 @@ def _output(step: Any, X: Data, names: np.ndarray) -> Matrix:
         size += values.size * calls.CELL_BYTES
         if len(parts) > 1 and not fits(size):
             return spill(chain(held, outputs), names)
-    return HeldMatrix(calls.stacked(held), names)
+    return HeldMatrix(stacked(held), names)
 
 
 class _Source:

@@ -13,7 +13,7 @@ from sklearn.utils import Tags, get_tags
 
 from featstore.core.blocks import Block
 from featstore.core.execute import run
-from featstore.core.matrix import Values
+from featstore.core.matrix import Values, stacked
 from featstore.core.presence import Presence
 from featstore.core.scratch import Kept, Scratch
 from featstore.core.sequences import Sequences, as_sequences
@@ -28,9 +28,7 @@ def cross_fits(generator: Any) -> bool:
 
 
 def _beside(outputs: list[Values]) -> Values:
-    if any(map(sp.issparse, outputs)):
-        return sp.hstack([sp.csr_array(output) for output in outputs], format="csr")
-    return np.hstack(outputs)
+    return stacked([*map(sp.csr_array, outputs)] if any(map(sp.issparse, outputs)) else outputs, axis=1)
 
 
 def _pack(union: "Union", scratch: Scratch, block: Block[Any]) -> Kept:

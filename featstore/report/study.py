@@ -13,10 +13,11 @@ import scipy.sparse as sp
 from featstore import evaluate as scoring
 from featstore.core.errors import FeatstoreError
 from featstore.core.execute import run
+from featstore.core.matrix import stacked
 from featstore.core.scale import mapped, totals
 from featstore.core.sequences import Sequences
 from featstore.recipes import FittedFeatures, Recipe, fit_features
-from featstore.recipes.calls import dense, stacked
+from featstore.recipes.calls import dense
 from featstore.recipes.features import Data, blocks
 from featstore.store.dataset import Dataset
 from featstore.store.evaluation import Evaluation

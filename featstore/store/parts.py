@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import scipy.sparse as sp
 
 from featstore.core import parquet
-from featstore.core.execute import locally, run
+from featstore.core.execute import locally, meanwhile, run
 from featstore.core.tiles import write_tile
 from featstore.read import Batch, Reading
 from featstore.store.catalogue import Catalogue
@@ -77,12 +77,10 @@ def _write_part(draft: Draft, job: tuple[int, int, Batch]) -> Files:
     return files
 
 
-def hashed(paths: Sequence[Path]) -> list[dict[str, str]]:
+def _hashed(paths: Sequence[Path]) -> list[dict[str, str]]:
     """A pipe has been used up by now, so only true files are listed."""
     files = [path.absolute() for path in map(Path, paths) if path.is_file()]
-    with locally():
-        hashes = list(run(file_hash, files))
-    return [{"path": str(path), "sha256": digest} for path, digest in zip(files, hashes, strict=True)]
+    return [{"path": str(path), "sha256": file_hash(path)} for path in files]
 
 
 def store_reading(
@@ -95,7 +93,7 @@ def store_reading(
 ) -> Version:
     """Publish what a reader gives as the next version of `name`. SQL datasets have `inputs`."""
     with drafting(catalogue, name, "dataset") as draft:
-        parts = Parts()
+        parts, sources = Parts(), meanwhile(partial(_hashed, reading.files))
         parts.write(draft, reading.batches)
         if (genes := reading.features) is not None:
             genes = genes.append_column("position", pa.array(np.arange(len(genes))))
@@ -127,5 +125,5 @@ def store_reading(
             details=details,
             request=request,
             inputs=inputs,
-            sources=hashed(reading.files),
+            sources=sources(),
         )
