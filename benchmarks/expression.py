@@ -13,7 +13,7 @@ from sklearn.metrics import pairwise_distances_argmin_min
 import featstore as fs
 from featstore.core.presence import Presence
 from featstore.core.tiles import spill
-from featstore.select.markers import markers
+from featstore.select.markers import Markers
 
 GOLUB = ["papers/golub/data_set_ALL_AML_train.csv.gz", "papers/golub/data_set_ALL_AML_independent.csv.gz"]
 SETS = {
@@ -57,13 +57,13 @@ def cell_markers(cells, genes=20_000, block=10_000):
     )
     tile = sp.hstack([sp.csc_array(part, dtype=np.int32) for part in filled], format="csc")
     X, y = spill((tile for _ in range(cells // block)), None), rng.integers(10, size=cells)
-    return lambda: markers(X, y, np.arange(100), test=True).height
+    return lambda: Markers(X, y, test=True).rows(np.arange(100)).height
 
 
 def pattern_markers(patterns, samples=100_000):
     rng = np.random.default_rng(0)
     X = Presence(samples, rng.poisson(rng.exponential(20, (patterns, 1)), (patterns, 2)), None, None)
-    return lambda: markers(X, np.arange(samples) % 2, np.arange(100), test=True).height
+    return lambda: Markers(X, np.arange(samples) % 2, test=True).rows(np.arange(100)).height
 
 
 def accuracy(data):

@@ -15,7 +15,16 @@ CHECKED: dict[str, Any] = {"write_page_checksum": True}
 
 def write(path: Path, table: pa.Table) -> None:
     dictionary = ["label"] if "sequence" in table.column_names else True
-    pq.write_table(table, path, compression="zstd", use_dictionary=dictionary, **CHECKED)
+    write_each(path, iter([table]), use_dictionary=dictionary)
+
+
+def write_each(path: Path, tables: Iterator[pa.Table], compression: str = "zstd", **options: Any) -> None:
+    """One file from tables of one schema, with one of them in memory at a time."""
+    table = next(tables)
+    with pq.ParquetWriter(path, table.schema, compression=compression, **options, **CHECKED) as writer:
+        writer.write_table(table)
+        for table in tables:
+            writer.write_table(table)
 
 
 @contextmanager

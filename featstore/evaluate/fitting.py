@@ -126,7 +126,8 @@ def fit_branch(task: Task, recipes: Sequence[Recipe], work: tuple[Split, list[li
             features = candidates.fitted(selector, columns)
             seen = candidates.values(columns)
             unseen = stacked([features.transform(block.read()) for block in tested])
-            listed = ranked is not None or (features.generator and len(features.names) <= _MOST_LISTED)
+            listed = ranked is not None or (features.generator and features.width <= _MOST_LISTED)
+            names = features.names if listed else np.empty(0, str)
             for at in members:
                 own: Any = slice(None)
                 if ranked is not None and (n := _cutoff(recipes[at].select)):
@@ -135,11 +136,8 @@ def fit_branch(task: Task, recipes: Sequence[Recipe], work: tuple[Split, list[li
                 predicted, known = model.decide(unseen[:, own])
                 scores = np.zeros((len(test), len(task.classes)))  # A rare class may not have been seen.
                 scores[:, task.classes.searchsorted(model.classes_)] = known
-                names = features.names[own]
-                selected = names if listed else names[:0]
-                outcomes.append(
-                    Outcome(at, task.classes.searchsorted(predicted), scores, len(names), selected)
-                )
+                width = len(names[own]) if listed else features.width
+                outcomes.append(Outcome(at, task.classes.searchsorted(predicted), scores, width, names[own]))
     return outcomes
 
 

@@ -178,7 +178,9 @@ class Index:
         rare = letters / vocabulary.sizes.max() < _RARE
         each = 12 * letters * len(vocabulary.scan.shapes) if rare else len(vocabulary) / 8  # bytes a sequence
         blocks = _cut(sequences.blocks, max(int(_BLOCK_BYTES / each), 64))
-        scratch = Scratch(int(each * len(sequences)))
+        # A row takes a whole word even if its block has few sequences, as with genomes.
+        rows = min(len(vocabulary) * len(blocks), sequences.letters * len(vocabulary.scan.shapes))
+        scratch = Scratch(int(max(each * len(sequences), 12 * rows)))
         task = partial(_index_block, vocabulary, 64 if rare else BLOCK_SEQUENCES, scratch)
         kept = run(task, [(block, labels[block.span]) for block in blocks], "Indexing k-grams")
         return cls(_blocks(blocks, kept), len(vocabulary), np.bincount(labels), scratch)

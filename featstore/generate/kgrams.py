@@ -116,6 +116,10 @@ class KGrams(PatternGenerator):
         scan = self._scan()
         return pl.DataFrame({"feature": self._names(), "length": scan.lengths[scan.shape_of(self.keys_)]})
 
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.keys_)
+
     def _validate_params(self) -> None:
         """Everything that can be checked without sequences."""
         self._shapes()

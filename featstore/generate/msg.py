@@ -145,6 +145,10 @@ class MSG(PatternGenerator):
             }
         )
 
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.masks_)
+
     def _kgrams(self) -> KGrams:
         shared = ("k", "min_count", "both_strands", "reduce", "alphabet")
         return KGrams(**{name: getattr(self, name) for name in shared})

@@ -1,6 +1,6 @@
 """Fitting a recipe's generator, preparation and selector, without building what is not selected."""
 
-import io
+from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from itertools import chain
 from typing import Any
@@ -21,9 +21,10 @@ from featstore.core.tiles import spill
 from featstore.recipes import calls
 from featstore.recipes.recipe import Recipe
 from featstore.recipes.union import cross_fits
-from featstore.select.markers import markers
+from featstore.select.markers import Markers
 
 Data = Sequences | Matrix
+_DESCRIBED = 1 << 18  # features at once
 
 
 def as_data(X: Any) -> Data:
@@ -40,29 +41,45 @@ def blocks(X: Data) -> list[Block[Any]]:
     return list(X.blocks) if isinstance(X, Sequences) else X.row_blocks()
 
 
+def _width(step: Any) -> int:
+    """Millions of k-grams take far more memory as names, so they are counted without any."""
+    return step._n_features_out if hasattr(step, "_n_features_out") else len(step.get_feature_names_out())
+
+
 class FittedFeatures:
     """What turns a block of sequences, or of a matrix's rows, into the output columns.
 
     Attributes:
-        names: Of the output columns, in their input order.
-        generator: Cut down to the output columns where it can be. None for a matrix.
+        generator: Cut down to the output columns where it can be; then it names them. None for a matrix.
         training: The training samples' output where it is out-of-fold and so differs from `transform`.
+        description: Gives the rows of `describe`, a part at a time. It holds the training data.
     """
 
     def __init__(
-        self, names: np.ndarray, generator: Any, prepare: list[Any], selector: Any, columns: np.ndarray | None
+        self,
+        names: np.ndarray | None,
+        generator: Any,
+        prepare: list[Any],
+        selector: Any,
+        columns: np.ndarray | None,
     ) -> None:
-        self.names, self.generator, self.prepare, self.selector = names, generator, prepare, selector
+        self._names, self.generator, self.prepare, self.selector = names, generator, prepare, selector
         self.columns = columns  # to take from the last step's output; None for all
+        self.width = _width(generator) if names is None else len(names)
         self.training: Values | None = None
-        self.description: np.ndarray | None = None  # Arrow IPC bytes, which skops can save
+        self.description: Callable[[], Iterator[pl.DataFrame]] | None = None
+
+    @property
+    def names(self) -> np.ndarray:
+        """Of the output columns, in their input order."""
+        return np.asarray(self.generator.get_feature_names_out(), str) if self._names is None else self._names
 
     @property
     def steps(self) -> list[Any]:
         return [step for step in (self.generator, *self.prepare, self.selector) if step is not None]
 
     def transform(self, block: Any) -> Values:
-        if not len(self.names):
+        if not self.width:
             return np.empty((block.shape[0] if sp.issparse(block) else len(block), 0))
         for step in self.prepare if self.generator is None else [self.generator, *self.prepare]:
             block = calls.transformed(step, block)
@@ -72,7 +89,7 @@ class FittedFeatures:
         """A row for each output column. It holds only `feature` unless fitted with `describe=True`."""
         if self.description is None:
             return pl.DataFrame({"feature": self.names}, {"feature": pl.String})
-        return pl.read_ipc(self.description.tobytes())
+        return pl.concat(self.description())
 
 
 def _transform_block(step: Any, block: Block[Any]) -> Values:
@@ -162,41 +179,53 @@ class Candidates:
     def fitted(self, selector: Any, columns: np.ndarray | None) -> FittedFeatures:
         prepare = [stage.step for stage in self._stages[1:]]
         generator: Any = prepare.pop(0) if self._generated else None
-        if columns is not None and not prepare and hasattr(generator, "keep"):
-            kept = generator.keep(columns)
-            return FittedFeatures(np.asarray(kept.get_feature_names_out(), str), kept, [], selector, None)
+        if not prepare and hasattr(generator, "keep"):
+            kept = generator if columns is None else generator.keep(columns)
+            return FittedFeatures(None, kept, [], selector, None)
         names = self._stages[-1].names
         return FittedFeatures(
             names if columns is None else names[columns], generator, prepare, selector, columns
         )
 
-    def describe(self, features: FittedFeatures, columns: np.ndarray | None) -> pl.DataFrame:
-        columns = np.arange(len(features.names)) if columns is None else columns
+    def describe(self, selector: Any, columns: np.ndarray) -> Iterator[pl.DataFrame]:
+        for start in range(0, max(len(columns), 1), _DESCRIBED):
+            own = columns[start : start + _DESCRIBED]
+            with calls.native_threads():
+                table = self._rows(self.fitted(selector, own), own)
+            yield table
+
+    def _rows(self, features: FittedFeatures, columns: np.ndarray) -> pl.DataFrame:
         table = features.describe().with_columns(column=pl.Series(columns, dtype=pl.Int64))
         parts = []  # Where two have a column, such as `rank`, the earlier one's is kept.
         if hasattr(features.selector, "describe"):
             parts.append((features.selector.describe().cast({"column": pl.Int64}), "column"))
         if hasattr(features.generator, "describe") and len(table):
             parts.append((features.generator.describe(), "feature"))
-        if self._y is not None:
-            parts.append((self._markers(table["feature"], columns, self._y), "feature"))
+        if self._y is not None and len(table):
+            parts.append((self._marked(table["feature"], columns), "feature"))
         for part, key in parts:
             new = part.select(key, *(name for name in part.columns if name not in table.columns))
             table = table.join(new, on=key, how="left", maintain_order="left")
         return table.drop("column")
 
-    def _markers(self, names: pl.Series, columns: np.ndarray, y: np.ndarray) -> pl.DataFrame:
-        """Statistics of the values before preparation, for the output columns that existed then."""
+    @cached_property
+    def _markers(self) -> Markers:
+        """Of the values before preparation."""
+        assert self._y is not None
+        raw = self._stages[self._generated]
+        from_labels = self._generated and getattr(
+            raw.step, "from_labels", get_tags(raw.step).target_tags.required
+        )
+        return Markers(raw.output, self._y, test=not from_labels, expression=not self._generated)
+
+    def _marked(self, names: pl.Series, columns: np.ndarray) -> pl.DataFrame:
+        """For the output columns that existed before preparation."""
         raw = self._stages[self._generated]
         if raw is not self._stages[-1]:
             known = pl.Series(raw.names)
             columns = np.flatnonzero(known.is_in(names.implode()))
             names = known.gather(columns)
-        from_labels = self._generated and getattr(
-            raw.step, "from_labels", get_tags(raw.step).target_tags.required
-        )
-        found = markers(raw.output, y, columns, test=not from_labels, expression=not self._generated)
-        return found.with_columns(feature=names)
+        return self._markers.rows(columns).with_columns(feature=names)
 
 
 def selects(step: Any) -> bool:
@@ -219,9 +248,8 @@ def fit_candidates(
     columns = None if chosen is None else np.sort(chosen)
     features = candidates.fitted(selector, columns)
     if describe:
-        saved = io.BytesIO()
-        candidates.describe(features, columns).write_ipc(saved, compression="zstd")
-        features.description = np.frombuffer(saved.getvalue(), np.uint8)
+        every = np.arange(features.width) if columns is None else columns
+        features.description = partial(candidates.describe, selector, every)
     return candidates, features, columns
 
 

@@ -72,6 +72,6 @@ def fit_model(
     y = class_labels(y)
     with calls.native_threads():
         candidates, features, columns = fit_candidates(recipe, X, y, groups, describe)
-        if not len(features.names):
+        if not features.width:
             log.warning("No feature was kept, so this model always predicts the largest class.")
         return FittedModel(features, FittedClassifier(recipe, candidates.values(columns), y, groups))

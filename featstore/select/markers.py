@@ -1,7 +1,8 @@
 """The marker table: which class each feature marks, how strongly, and how surely."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -16,6 +17,7 @@ from featstore.core.scale import Scale, find_scale, log_level
 from featstore.core.summary import summarise
 from featstore.select.significance import contrast, fisher_test, t_test
 
+_COUNTS = 1 << 20  # class counts that are tested at once
 SCHEMA = pl.Schema(
     {
         "enriched": pl.String(),
@@ -30,59 +32,64 @@ SCHEMA = pl.Schema(
 )
 
 
-@dataclass(frozen=True)
-class _Measured:
-    """The wanted columns on each scale that the table needs."""
+class _Measured(NamedTuple):
+    """Some columns, on each scale that the table needs."""
 
     shown: Moments  # as stored, but counts are at the mean depth
     tested: Moments  # logarithms, where the values have them
     binary: np.ndarray
     fold_change: np.ndarray
-    p_values: np.ndarray | None  # of every column, one-sided
 
 
-def markers(
-    X: Matrix | Presence, y: np.ndarray, columns: np.ndarray, *, test: bool, expression: bool = True
-) -> pl.DataFrame:
-    """A row of `SCHEMA` for each of `columns`, comparing the class with the highest mean with all others.
+# What measures the columns that are asked for, and every column's one-sided p-value.
+_Measures = tuple[Callable[[np.ndarray], _Measured], np.ndarray | None]
+
+
+class Markers:
+    """For each column, the class with the highest mean against all others.
 
     X is unprepared. A p-value is one-sided and multiplied by the number of classes, since the data chose
     the class; for two classes that is the two-sided test. q-values are Benjamini and Hochberg's over every
     column of X. Both are null unless `test`. Values that are not `expression`, such as a generator's, are
     taken as they are, with no depth or logarithm. docs/expression-methods.md defines each column.
     """
-    classes, labels = np.unique(y, return_inverse=True)
-    columns = np.asarray(columns, np.intp)
-    if not len(columns):
-        return SCHEMA.to_frame()
-    if isinstance(X, Presence):
-        found = _of_presence(X, labels, columns, test)
-    else:
-        found = _of_matrix(X, labels, columns, test, expression)
-    p = q = np.full(len(columns), np.nan)
-    if found.p_values is not None:
-        every = np.minimum(found.p_values * len(classes), 1)
-        p = every[columns]
-        q = np.where(np.isnan(p), np.nan, false_discovery_control(np.nan_to_num(every, nan=1))[columns])
-    shown, top = found.shown, _highest(found.shown)
-    means = np.where(shown.count > 0, shown.mean, np.nan)
-    counts = np.rint(shown.mean * shown.count * found.binary[:, None]).astype(np.int64)
-    effect = found.tested.effects[np.arange(len(top)), top]
-    table = {
-        "enriched": [
-            str(classes[c]) if differs else None for c, differs in zip(top, shown.between > 0, strict=True)
-        ],
-        "class_means": pl.Series(means).arr.to_list().list.eval(pl.element().fill_nan(None)),
-        "class_counts": [
-            row if binary else None for row, binary in zip(counts.tolist(), found.binary, strict=True)
-        ],
-        "effect": np.where(np.isfinite(effect), effect, np.nan),
-        "log2_fold_change": np.where(found.binary, np.nan, found.fold_change),
-        "odds_ratio": np.where(found.binary, _odds_ratio(*_two_by_two(counts, shown.count, top)), np.nan),
-        "p_value": p,
-        "q_value": q,
-    }
-    return pl.DataFrame(table, schema=SCHEMA, nan_to_null=True)
+
+    def __init__(self, X: Matrix | Presence, y: np.ndarray, *, test: bool, expression: bool = True) -> None:
+        classes, labels = np.unique(y, return_inverse=True)
+        self._classes = pl.Series(classes.astype(str))
+        if isinstance(X, Presence):
+            self._measure, p = _of_presence(X, labels, test)
+        else:
+            self._measure, p = _of_matrix(X, labels, test, expression)
+        self._p = self._q = np.broadcast_to(np.nan, X.shape[1])
+        if p is not None:
+            self._p = np.minimum(p * len(classes), 1, out=p)
+            self._q = np.where(np.isnan(p), np.nan, false_discovery_control(np.nan_to_num(p, nan=1)))
+
+    def rows(self, columns: np.ndarray) -> pl.DataFrame:
+        """A row of `SCHEMA` for each of `columns`."""
+        if not len(columns):
+            return SCHEMA.to_frame()
+        shown, tested, binary, fold_change = self._measure(columns)
+        top = _highest(shown)
+        means = np.where(shown.count > 0, shown.mean, np.nan)
+        counts = np.rint(shown.mean * shown.count * binary[:, None]).astype(np.int64)
+        effect = tested.effects[np.arange(len(top)), top]
+        table = {
+            "enriched": _only(shown.between > 0, self._classes.gather(top)),
+            "class_means": pl.Series(means).arr.to_list().list.eval(pl.element().fill_nan(None)),
+            "class_counts": _only(binary, pl.Series(counts).arr.to_list()),
+            "effect": np.where(np.isfinite(effect), effect, np.nan),
+            "log2_fold_change": np.where(binary, np.nan, fold_change),
+            "odds_ratio": np.where(binary, _odds_ratio(*_two_by_two(counts, shown.count, top)), np.nan),
+            "p_value": self._p[columns],
+            "q_value": self._q[columns],
+        }
+        return pl.DataFrame(table, schema=SCHEMA, nan_to_null=True)
+
+
+def _only(mask: np.ndarray, values: pl.Series) -> pl.Series:
+    return pl.select(pl.when(pl.Series(mask)).then(values)).to_series()
 
 
 def _highest(found: Moments) -> np.ndarray:
@@ -102,14 +109,21 @@ def _odds_ratio(hits: np.ndarray, ones: np.ndarray, size: np.ndarray, n: np.ndar
     return np.where((ones > 0) & (ones < n), a * d / (b * c), np.nan)
 
 
-def _of_presence(X: Presence, labels: np.ndarray, columns: np.ndarray, test: bool) -> _Measured:
+def _of_presence(X: Presence, labels: np.ndarray, test: bool) -> _Measures:
     sizes = np.bincount(labels)
-    wanted = of_counts(X.counts[columns], sizes)
-    p = fisher_test(*_two_by_two(X.counts, sizes, (X.counts / sizes).argmax(axis=1))) if test else None
-    return _Measured(wanted, wanted, np.ones(len(columns), bool), np.full(len(columns), np.nan), p)
+
+    def measure(columns: np.ndarray) -> _Measured:
+        wanted = of_counts(X.counts[columns], sizes)
+        return _Measured(wanted, wanted, np.ones(len(columns), bool), np.full(len(columns), np.nan))
+
+    def p_values(counts: np.ndarray) -> np.ndarray:
+        return fisher_test(*_two_by_two(counts, sizes, (counts / sizes).argmax(axis=1)))
+
+    parts = np.array_split(X.counts, X.counts.size // _COUNTS + 1)
+    return measure, np.concatenate([*map(p_values, parts)]) if test else None
 
 
-def _of_matrix(X: Matrix, labels: np.ndarray, columns: np.ndarray, test: bool, expression: bool) -> _Measured:
+def _of_matrix(X: Matrix, labels: np.ndarray, test: bool, expression: bool) -> _Measures:
     seen = summarise(X)
     scale = find_scale(seen) if expression else Scale("plain")
     sizes, offset = np.ones(len(labels)), scale.offset
@@ -128,11 +142,11 @@ def _of_matrix(X: Matrix, labels: np.ndarray, columns: np.ndarray, test: bool, e
         p[measured] = t_test(tested[measured], top[measured])
         ones = np.rint(shown.mean * shown.count)[binary]
         p[binary] = fisher_test(*_two_by_two(ones, shown.count[binary], top[binary]))
-    fold_change = _fold_change(scale, linear[columns], top[columns])
+    fold_change = _fold_change(scale, linear, top)
     if scale.kind == "plain":  # Only counts and shares have a ratio. Scores have none.
         scores = (seen.negative > 0) | ((seen.fractional > 0) & (seen.largest > 1))
-        fold_change[scores[columns]] = np.nan
-    return _Measured(shown[columns], tested[columns], binary[columns], fold_change, p)
+        fold_change[scores] = np.nan
+    return lambda at: _Measured(shown[at], tested[at], binary[at], fold_change[at]), p
 
 
 def _offset_for_depths(sizes: np.ndarray, labels: np.ndarray) -> float:

@@ -1,6 +1,7 @@
 """What feature tables and models share: a recipe, the samples that it saw, and its fitted steps."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +17,7 @@ from featstore.store.dataset import Dataset
 from featstore.store.item import Item
 from featstore.store.scale import magnitudes
 from featstore.store.training import Training
+from featstore.store.views import WIDE_COLUMNS
 
 if TYPE_CHECKING:  # scikit-learn takes a second to import, and reading a table's values needs none of it.
     from sklearn.pipeline import Pipeline
@@ -32,7 +34,7 @@ class Fitted(Item, ABC):
     @property
     def features(self) -> pl.DataFrame:
         """A row for each feature, best first, as in `meta.features`."""
-        return self._frame("features")
+        return _best_first(self._frame("features"))
 
     @cached_property
     def feature_names(self) -> np.ndarray:
@@ -104,10 +106,23 @@ def sql_names(names: np.ndarray) -> list[str]:
     return distinct(names.tolist(), [ROW, "id", "label"], str.lower)
 
 
-def _described(features: "FittedFeatures", training: Training) -> pa.Table:
-    """The rows of `meta.features`: what the steps know of each feature, then the genes' annotations."""
-    table = features.describe().with_row_index("position").cast({"position": pl.Int64})
-    table = table.with_columns(column_name=pl.Series(sql_names(features.names), dtype=pl.String))
+def _best_first(table: pl.DataFrame) -> pl.DataFrame:
+    return table.sort("rank", "gini", "position", nulls_last=True)
+
+
+def _described(features: "FittedFeatures", training: Training) -> Iterator[pa.Table]:
+    """The rows of `meta.features`, a part at a time. Too many features for a wide view have no column."""
+    assert features.description is not None
+    columns = pl.Series(sql_names(features.names) if features.width <= WIDE_COLUMNS else [], dtype=pl.String)
+    start = 0
+    for part in features.description():
+        position = pl.int_range(start, start := start + len(part), eager=True)
+        named = columns.gather(position, null_on_oob=True)
+        yield _rows(part.with_columns(position=position, column_name=named), training)
+
+
+def _rows(table: pl.DataFrame, training: Training) -> pa.Table:
+    """What the steps know of each feature, then the genes' annotations."""
     for column, dtype in {"rank": pl.Int64, "score": pl.Float64, "gini": pl.Float64}.items():
         table = table if column in table.columns else table.with_columns(pl.lit(None, dtype).alias(column))
     if training.dataset.is_matrix:
@@ -118,9 +133,7 @@ def _described(features: "FittedFeatures", training: Training) -> pa.Table:
     table = table.select(
         "feature", "rank", "score", pl.exclude("feature", "rank", "score", "position"), "position"
     )
-    arrow = table.sort("rank", "gini", "position", nulls_last=True).to_arrow(
-        compat_level=pl.CompatLevel.oldest()
-    )
+    arrow = _best_first(table).to_arrow(compat_level=pl.CompatLevel.oldest())
     for name in {"class_counts", "class_means"} & set(arrow.column_names):
         arrow = arrow.set_column(
             arrow.column_names.index(name), name, by_class(arrow[name], [*training.classes])
@@ -134,12 +147,12 @@ def record(
     """Write what a fit leaves behind. Returns the files, and the details for the manifest."""
     from featstore.store.saving import save
 
-    files = draft.add("features.parquet", partial(parquet.write, table=_described(features, training)))
+    files = draft.add("features.parquet", partial(parquet.write_each, tables=_described(features, training)))
     seen = training.dataset.columns("id").with_row_index("row").filter(training.mask).select("id", "row")
     files |= draft.add("training.parquet", partial(parquet.write, table=seen.to_arrow()))
     features.training = features.description = None
     files |= draft.add("fitted.skops", partial(save, fitted=fitted))
-    return files, fit_details(len(features.names), recipe, training)
+    return files, fit_details(features.width, recipe, training)
 
 
 def fit_details(width: int, recipe: "Recipe", training: Training) -> dict[str, Any]:

@@ -1,14 +1,12 @@
 """Making a feature table: fit a recipe, then write each block of samples' features."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator
 from sklearn.utils import get_tags
@@ -32,6 +30,8 @@ from featstore.store.manifest import Version
 from featstore.store.table import Table
 from featstore.store.training import Training
 from featstore.store.views import WIDE_CELLS, WIDE_COLUMNS
+
+_WIDE: dict[str, Any] = {"compression": "lz4", "use_dictionary": ["label"]}
 
 
 def only(recipes: list[Recipe]) -> Recipe:
@@ -67,16 +67,6 @@ def _values(features: FittedFeatures, job: _Part) -> Values:
     return stacked([own, rest])[np.argsort(np.argsort(~mask, kind="stable"))]
 
 
-def _write_wide(path: Path, tables: Iterator[pa.Table]) -> None:
-    first = next(tables)
-    with pq.ParquetWriter(
-        path, first.schema, compression="lz4", use_dictionary=["label"], **parquet.CHECKED
-    ) as writer:
-        writer.write_table(first)
-        for table in tables:
-            writer.write_table(table)
-
-
 def _write_part(
     draft: Draft, features: FittedFeatures, is_wide: bool, job: _Part
 ) -> tuple[Files, Any, int, bool]:
@@ -84,7 +74,7 @@ def _write_part(
         values = _values(features, job)
     samples = parquet.read(job.samples, [ROW, "id", "label"])
     tables = wide(samples, values, sql_names(features.names)) if is_wide else iter([samples])
-    files = draft.add(part("samples", job.index), partial(_write_wide, tables=tables))
+    files = draft.add(part("samples", job.index), partial(parquet.write_each, tables=tables, **_WIDE))
     files |= draft.add(part("values", job.index), partial(write_tile, values=values, first=job.block.start))
     return files, values.dtype, values.size, sp.issparse(values)
 
@@ -128,7 +118,7 @@ def materialize(
     catalogue = dataset.store.catalogue
     with drafting(catalogue, name, "table") as draft:
         features = fit(recipe, training)
-        if not (width := len(features.names)):
+        if not features.width:
             reason = getattr(features.selector, "shortfall_", None) or "No feature occurs in these samples."
             raise FeatstoreError(f"{name} would have no features, so it was not stored. {reason}")
         jobs = _parts(dataset)
@@ -140,7 +130,7 @@ def materialize(
                 for job, values in zip(jobs, own, strict=True)
             ]
         files, details = record(draft, features, features, recipe, training)
-        is_wide = width <= WIDE_COLUMNS and width * len(dataset) <= WIDE_CELLS
+        is_wide = features.width <= WIDE_COLUMNS and features.width * len(dataset) <= WIDE_CELLS
         if not is_wide:
             log.warning("%s has too many features for a column each. In SQL, it is long.%s only.", name, name)
         values, layout = _write(draft, features, is_wide, jobs)

@@ -136,10 +136,10 @@ def test_a_step_that_fails_is_named(genes):
 def test_a_model_survives_skops(splice, genes, features):
     X, y = splice if features else genes[:2]
     [recipe] = grid("sequences", features, select="cfs", model="svm") if features else grid("matrix")
-    model = fit_model(recipe, X, y, describe=True)
+    model = fit_model(recipe, X, y)
     saved = skops.io.dumps(model)
     foreign = skops.io.get_untrusted_types(data=saved)
     assert all(name.startswith(("featstore.", "sklearn.", "numpy.", "scipy.")) for name in foreign)
     again = skops.io.loads(saved, trusted=foreign)
     assert np.array_equal(again.predict_proba(X), model.predict_proba(X))
-    assert again.features.describe().equals(model.features.describe())
+    assert list(again.features.names) == list(model.features.names)

@@ -12,13 +12,13 @@ from featstore.core import matrix
 from featstore.core.moments import moments
 from featstore.core.presence import Presence
 from featstore.select import ModeratedT
-from featstore.select.markers import SCHEMA, markers
+from featstore.select.markers import SCHEMA, Markers
 from featstore.select.significance import moderated
 
 
 def table(X, y, **options):
     X = X if isinstance(X, Presence) else matrix.as_matrix(X)
-    return markers(X, np.asarray(y), np.arange(X.shape[1]), **{"test": True, **options})
+    return Markers(X, np.asarray(y), **{"test": True, **options}).rows(np.arange(X.shape[1]))
 
 
 def reads(n, depth, level=4, changed=100):
@@ -46,7 +46,7 @@ def test_a_panel_of_logarithms_equals_scipy():
     assert found["enriched"].to_list() == ["ab"[c] for c in means.argmax(axis=1)]
     t = stats.ttest_ind(a[:, 0], b[:, 0]).statistic
     assert found["effect"][0] == pytest.approx(abs(t) * np.sqrt(1 / 7 + 1 / 18))
-    assert_frame_equal(markers(matrix.as_matrix(X), y, np.array([9, 2]), test=True), found[[9, 2]])
+    assert_frame_equal(Markers(matrix.as_matrix(X), y, test=True).rows(np.array([9, 2])), found[[9, 2]])
 
 
 @given(st.lists(st.tuples(st.integers(1, 300), st.floats(0, 1)), min_size=2, max_size=4))

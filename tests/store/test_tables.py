@@ -169,3 +169,16 @@ def test_one_labels_file_serves_several_appends(store, tmp_path):
     (labels := tmp_path / "labels.csv").write_text("id,label\na,x\nb,y\n")
     store.load("d", ["ACGT"], ids=["a"], labels=labels)
     assert store.load("d", ["ACGA"], ids=["b"], labels=labels, append=True).labels.tolist() == ["x", "y"]
+
+
+@pytest.mark.parametrize(
+    "steps", [("msg:k=1-3",), ("kgrams:k=2+positions", "infogain:n=40"), ("kgrams:k=3",)]
+)
+def test_features_described_in_parts_equal_those_described_at_once(promoters, monkeypatch, steps):
+    whole = promoters.materialize("whole", "promoters", *steps)
+    monkeypatch.setattr("featstore.recipes.features._DESCRIBED", 7)
+    monkeypatch.setattr("featstore.select.markers._COUNTS", 10)
+    parts = promoters.materialize("parts", "promoters", *steps)
+    assert len(whole.features) > 14
+    assert parts.features.rows() == whole.features.rows()
+    assert parts.to_polars().equals(whole.to_polars())
