@@ -2,7 +2,7 @@
 
 The estimator is `fit_transform` on data in memory. `Store` is `materialize` from a loaded dataset, so it
 also reads Parquet, computes the marker table, saves the fitted steps, and writes and flushes the values. The
-command does the same in a new process. SQL is one feature's class means from the long view.
+command does the same in a new process. SQL is one feature's sum by class from the long view.
 `--only cold` times the very first run, with nothing compiled.
 """
 
@@ -95,9 +95,9 @@ def command(*words: Any, **environment: str) -> None:
     subprocess.run([COMMAND, *map(str, words)], check=True, capture_output=True, env=os.environ | environment)
 
 
-def class_means(store: fs.Store, feature: str) -> list[Any]:
+def class_sums(store: fs.Store, feature: str) -> list[Any]:
     return store.sql(
-        "SELECT label, avg(value) FROM long.t WHERE feature = ? GROUP BY label", [feature]
+        "SELECT label, sum(value) FROM long.t WHERE feature = ? GROUP BY label", [feature]
     ).fetchall()
 
 
@@ -112,7 +112,7 @@ def time_shape(shape: str, folder: Path) -> None:
         stored = seconds(partial(store.materialize, "t", "d", **steps), again_under=3)
         options = [word for role, step in steps.items() for word in (f"--{role}", step)]
         called = seconds(partial(command, "materialize", "t", "--from", "d", *options, "--store", folder))
-        queried = seconds(partial(class_means, store, str(store["t"].feature_names[0])), again_under=3)
+        queried = seconds(partial(class_sums, store, str(store["t"].feature_names[0])), again_under=3)
         row(
             shape,
             " > ".join(steps.values()) or "default",
