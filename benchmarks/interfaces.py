@@ -73,7 +73,7 @@ SHAPES: dict[str, tuple[Callable[[], Any], list[dict[str, str]]]] = {
     "30,000 x 150 nt, 3% positives": (partial(sequences, 30_000, 150, share=0.03), _sequence_steps("1-6")),
     "5,000 x 120 nt, 20 classes": (partial(sequences, 5000, 120, classes=20), _sequence_steps("1-6")),
     "5,000 x 300 aa": (partial(sequences, 5000, 300, AMINO_ACIDS), _sequence_steps("1-3")),
-    "1,000,000 x 150 nt": (partial(sequences, 1_000_000, 150), _sequence_steps("1-6")[:2]),
+    "1,000,000 x 50 nt": (partial(sequences, 1_000_000, 50), _sequence_steps("1-6")[:2]),
     "40 x 3,000 genes": (partial(matrix, 40, 3000), MATRIX_STEPS),
     "600 x 12,000 genes, 20 classes, 30% missing": (
         partial(matrix, 600, 12_000, 20, missing=0.3),

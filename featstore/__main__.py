@@ -1,3 +1,3 @@
-from featstore.cli import main
+from featstore.cli import program
 
-raise SystemExit(main())
+raise SystemExit(program())

@@ -1,5 +1,6 @@
 """The command line: arguments in, rows out."""
 
+import gc
 import logging
 import os
 import sys
@@ -11,6 +12,15 @@ from featstore.core.terminal import printable
 class _Notices(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         return "\n".join(map(printable, record.getMessage().split("\n")))
+
+
+def program() -> int:
+    """`main`, in a process of its own. Searching the imported modules for cycles would take a second."""
+    gc.set_threshold(20_000)
+    try:
+        return main()
+    finally:
+        gc.freeze()
 
 
 def main(arguments: list[str] | None = None) -> int:

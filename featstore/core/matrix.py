@@ -1,7 +1,7 @@
 """Samples x features, dense or sparse, read by blocks of rows or of columns."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,19 @@ def stacked(parts: Sequence[Values], axis: int = 0, layout: str = "csr") -> Valu
     if sp.issparse(parts[0]):
         return (sp.hstack if axis else sp.vstack)(parts, format=layout)
     return np.concatenate(parts, axis)
+
+
+def row_spans(values: Values, cells: int) -> list[slice]:
+    """Runs of at least 64 samples, with about this many stored cells each."""
+    samples = values.shape[0]
+    step = max(64, cells * samples // max(values.size, 1))
+    return [slice(start, start + step) for start in range(0, max(samples, 1), step)]
+
+
+def row_slices(values: Values, cells: int) -> Iterator[Values]:
+    """The values in those runs. A single one is no copy."""
+    spans = row_spans(values, cells)
+    return (values if len(spans) == 1 else values[span] for span in spans)
 
 
 def dense(values: Values) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Mutated Subsequence Generation (Wan, Ruiz and Beck 2014)."""
 
 from copy import copy
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -10,6 +11,8 @@ import scipy.sparse as sp
 from sklearn.utils.validation import check_is_fitted
 
 from featstore.core.errors import FeatstoreError
+from featstore.core.execute import locally, run
+from featstore.core.matrix import row_slices, stacked
 from featstore.core.presence import Presence
 from featstore.generate import inputs, masks
 from featstore.generate.base import PatternGenerator
@@ -21,6 +24,7 @@ from featstore.generate.scan import Scan, reverse_complement
 from featstore.generate.vocabulary import Vocabulary, distinct
 
 MOST_MUTATIONS, MOST_SEEDS = 6, 10_000
+_CELLS = 1 << 18  # of k-grams that are united at once, so that the result stays in the cache
 
 
 class _Features(NamedTuple):
@@ -117,8 +121,10 @@ class MSG(PatternGenerator):
     def transform(self, X: Any) -> sp.csr_array:
         """Sequences x features."""
         check_is_fitted(self)
-        # Multiplied this way round, the conversion back to rows also sorts their indices.
-        return (self.members_ @ self.kgrams_.transform(X).T).T.tocsr()
+        kgrams = self.kgrams_.transform(X)
+        parts = row_slices(kgrams, max(_CELLS, 8 * sum(self.members_.shape)))
+        with locally():
+            return stacked(list(run(partial(_united, self.members_), parts)))
 
     def keep(self, columns: Any) -> Self:
         check_is_fitted(self)
@@ -209,6 +215,11 @@ class MSG(PatternGenerator):
         hits = self.kgrams_._hits(sequence)
         columns, rows = self.members_.tocsc()[:, hits["column"].to_numpy()].nonzero()
         return hits[rows].with_columns(column=columns)
+
+
+def _united(members: sp.csr_array, kgrams: sp.csr_array) -> sp.csr_array:
+    """Multiplied this way round, the conversion back to rows also sorts their indices."""
+    return (members @ kgrams.T).T.tocsr()
 
 
 def _members(vocabulary: Vocabulary, patterns: np.ndarray) -> sp.csr_array:

@@ -4,7 +4,7 @@ A tile is bits (columns x words), a dense array (samples x columns), or a sparse
 are kept in both orientations, so that a pass touches only the samples that have the column.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -16,7 +16,7 @@ from numba.extending import intrinsic
 from featstore.core.blocks import Block
 from featstore.core.compiled import kernel
 from featstore.core.execute import run
-from featstore.core.matrix import Matrix, Values
+from featstore.core.matrix import Matrix, Values, row_slices
 from featstore.core.moments import Cells, by_column
 from featstore.core.presence import Presence
 from featstore.core.scratch import Kept, Scratch
@@ -82,18 +82,13 @@ def _keep(scratch: Scratch, tile: Values) -> Kept:
     return scratch.keep(*by_column(tile), *by_column(tile.T)) if sp.issparse(tile) else scratch.keep(tile)
 
 
-def _slices(block: Values) -> Iterator[Values]:
-    n = block.shape[0]
-    step = max(64, _TILE_CELLS * n // max(block.size, 1))
-    return (block if n <= step else block[start : start + step] for start in range(0, n, step))
-
-
 def _tile_block(
     scratch: Scratch, columns: np.ndarray, means: np.ndarray, make: Callable[[Values], Values], block: Block
 ) -> list[Kept]:
     values = block.read()
     values = values.tocsr() if sp.issparse(values) else values
-    return [_keep(scratch, make(filled(narrowed(part, columns), means))) for part in _slices(values)]
+    parts = row_slices(values, _TILE_CELLS)
+    return [_keep(scratch, make(filled(narrowed(part, columns), means))) for part in parts]
 
 
 class Tiles:

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from featstore.core.blocks import Block, held
 from featstore.core.errors import FeatstoreError
 from featstore.core.execute import locally, run
-from featstore.core.matrix import HeldMatrix, Matrix, Values
+from featstore.core.matrix import BLOCK_CELLS, HeldMatrix, Matrix, Values, row_spans
 from featstore.core.moments import Moments, by_column, of_cells, of_counts
 from featstore.core.presence import Presence
 from featstore.select import mdl
@@ -76,9 +76,10 @@ def _is_binary(block: Values) -> bool:
     return block.dtype == bool or all(((part == 0) | (part == 1)).all() for part in (values[:2], values))
 
 
-def _ones(block: Values, labels: np.ndarray) -> np.ndarray:
+def _ones(block: Values, labels: np.ndarray, classes: int) -> np.ndarray:
     """Columns x classes: the ones of a 0/1 block."""
-    members = sp.csr_array((np.ones(len(labels), np.int32), (labels, np.arange(len(labels)))))
+    cells = np.ones(len(labels), np.int32), (labels, np.arange(len(labels)))
+    members = sp.csr_array(cells, (classes, len(labels)))
     if sp.issparse(block):
         return (members @ block.astype(np.int32)).toarray().T
     rows = np.split(members.indices, members.indptr[1:-1])
@@ -103,7 +104,7 @@ def _of_block(
 ) -> tuple[list[np.ndarray], mdl.Bins]:
     values, sizes = block.read(), np.bincount(labels)
     if _is_binary(values):
-        return _of_counts(sizes, statistic, cut, _ones(values, labels))
+        return _of_counts(sizes, statistic, cut, _ones(values, labels, len(sizes)))
     cells = by_column(values)
     moments = of_cells(cells, labels)
     if not (np.isfinite(moments.squares).all() and np.isfinite(moments.mean).all()):
@@ -127,18 +128,31 @@ def _column_blocks(X: Matrix) -> list[Block[Values]]:
     return [held(at, min(at + step, width), X.values[:, at : at + step]) for at in range(0, width, step)]
 
 
+def _class_counts(X: Matrix | Presence, labels: np.ndarray, classes: int) -> np.ndarray | None:
+    """Of 0/1 features that come sample by sample, where turning them would cost more than all the rest."""
+    if isinstance(X, Presence):
+        return X.counts
+    if not (isinstance(X, HeldMatrix) and X.sparse and X.dtype == bool and X.values.format == "csr"):
+        return None
+    spans = row_spans(X.values, max(BLOCK_CELLS, 8 * X.shape[1] * classes))
+    with locally():
+        parts = run(lambda rows: _ones(X.values[rows], labels[rows], classes), spans)
+        return sum(parts, next(parts))
+
+
 def survey(
     X: Matrix | Presence, labels: np.ndarray, statistic: Statistic | None = None, cut: bool = False
 ) -> Survey:
     """Summarise every column, with a `statistic` of its moments and its MDL cuts if they are asked for."""
-    if isinstance(X, Presence):
-        sizes = np.bincount(labels)
+    sizes = np.bincount(labels)
+    if (counts := _class_counts(X, labels, len(sizes))) is not None:
         step = max(1, _COUNTS // len(sizes))
-        offsets = list(range(0, len(X.counts), step))
+        offsets = list(range(0, len(counts), step))
         with locally():
             task = partial(_of_counts, sizes, statistic, cut)
-            parts = list(run(task, [X.counts[start : start + step] for start in offsets]))
+            parts = list(run(task, [counts[start : start + step] for start in offsets]))
     else:
+        assert isinstance(X, Matrix)
         blocks = _column_blocks(X)
         offsets = [block.start for block in blocks]
         parts = list(run(partial(_of_block, labels, statistic, cut), blocks, "Scoring features"))
