@@ -22,6 +22,7 @@ from harness import arguments, planted, row
 
 import featstore as fs
 from featstore.recipes import grid
+from featstore.recipes.models import MODELS
 
 COMMAND = str(Path(sys.executable).with_name("featstore"))
 AMINO_ACIDS = "ACDEFGHIKLMNPQRSTVWY"
@@ -47,7 +48,7 @@ def matrix(n: int, genes: int, classes: int = 2, share: float = 0.5, missing: fl
     rng = np.random.default_rng(n)
     y = (rng.random(n) < share).astype(int) if classes == 2 else rng.integers(classes, size=n)
     X = rng.normal(8, 1, (n, genes))
-    X[:, :60] += 1.5 * (np.arange(60) % classes == y[:, None])
+    X[:, :60] += 4 * (np.arange(60) % classes == y[:, None])
     X[rng.random(X.shape) < missing] = np.nan
     return X, y
 
@@ -62,7 +63,7 @@ def _sequence_steps(k: str) -> list[dict[str, str]]:
 
 
 _SELECTORS = ["cfs", "infogain", "chi2", "correlation", "mrmr", "forest", "relieff"]
-_PREPARED = ["mean+zscore", "median+minmax", "rank", "log+variance", "discretize"]
+_PREPARED = ["mean+zscore", "median+minmax", "knn", "cpm", "rank", "log+variance", "discretize"]
 MATRIX_STEPS = [
     {},
     *({"select": one} for one in _SELECTORS),
@@ -120,6 +121,28 @@ def time_shape(shape: str, folder: Path) -> None:
         )
 
 
+def time_models(folder: Path) -> None:
+    """Training and then predicting, with each classifier on the default features."""
+    (X, y), store = matrix(3000, 5000, 20, missing=0.1), fs.Store(folder)
+    store.load("d", X, labels=y)
+
+    def estimator(model: str) -> None:
+        grid("matrix", model=model)[0].pipeline().fit(X, y).predict(X)
+
+    def stored(model: str) -> None:
+        store.train("m", "d", model=model).predict("d")
+
+    def called(model: str) -> None:
+        command("train", "m", "--from", "d", "--model", model, "--store", folder)
+        command("predict", "m", "d", "--store", folder)
+
+    for model in (*MODELS, "shrunken"):
+        times = (
+            f"{seconds(partial(work, model), again_under=2):.2f}" for work in (estimator, stored, called)
+        )
+        row("3,000 x 5,000 genes, 20 classes", model, *times, "")
+
+
 def cold_start(folder: Path) -> None:
     data = Path(__file__).parent.parent / "data"
     os.chdir(folder)
@@ -140,7 +163,8 @@ def cold_start(folder: Path) -> None:
 
 if __name__ == "__main__":
     only = arguments(__doc__).only
-    for name, job in {**{shape: partial(time_shape, shape) for shape in SHAPES}, "cold": cold_start}.items():
+    jobs = {shape: partial(time_shape, shape) for shape in SHAPES}
+    for name, job in {**jobs, "models": time_models, "cold": cold_start}.items():
         if only in name:
             with tempfile.TemporaryDirectory() as scratch:
                 job(Path(scratch))
