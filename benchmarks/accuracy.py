@@ -1,4 +1,4 @@
-"""The figures in docs/default-recipe.md. All jobs together take about half an hour.
+"""The figures in docs/default-recipe.md. All jobs together take about ten minutes.
 
 Jobs: gue, fastsk, papers, baseline, motifs, parts, time. `parts` reads only training and dev splits.
 """

@@ -1,6 +1,7 @@
 """Each column's range, and how many of its values are positive or whole, without regard to classes."""
 
 from dataclasses import dataclass
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -59,5 +60,11 @@ def _summarise(block: Block[Values]) -> np.ndarray:
     return out
 
 
+_summaries: WeakKeyDictionary[Matrix, Summary] = WeakKeyDictionary()
+
+
 def summarise(X: Matrix) -> Summary:
-    return Summary(*np.hstack(list(run(_summarise, X.column_blocks(), "Surveying values"))))
+    """One pass over X, which its preparation and its marker table share."""
+    if X not in _summaries:
+        _summaries[X] = Summary(*np.hstack(list(run(_summarise, X.column_blocks(), "Surveying values"))))
+    return _summaries[X]

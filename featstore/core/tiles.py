@@ -80,7 +80,7 @@ class Tile:
             table = file.read_row_groups(groups, use_threads=False)
 
         def flat(name: str) -> np.ndarray:
-            return table[name].combine_chunks().flatten().to_numpy(zero_copy_only=False, writable=True)
+            return np.require(pc.list_flatten(table[name]).to_numpy(), requirements="W")
 
         data = flat("values").astype(dtype, copy=False)
         if "rows" in table.column_names:

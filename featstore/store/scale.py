@@ -15,7 +15,8 @@ from featstore.core.sequences import Sequences
 def _levels(values: Values) -> tuple[np.ndarray, np.ndarray]:
     """Each sample's largest magnitude, and whether its values look like logarithms: small and fractional."""
     sparse = sp.issparse(values)
-    cells = np.abs(np.nan_to_num(values.data if sparse else values))
+    cells = np.abs(values.data if sparse else values)
+    np.fmax(cells, cells.dtype.type(0), out=cells)  # A missing value counts as 0.
 
     def by_sample(terms: np.ndarray) -> np.ndarray:
         if sparse:
