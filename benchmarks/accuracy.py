@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 from Bio.SeqIO.FastaIO import SimpleFastaParser
 from harness import arguments, measure, planted, row
+from interfaces import sequences as unequal
 from scipy.stats import rankdata
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.metrics import accuracy_score, average_precision_score, matthews_corrcoef
@@ -245,6 +246,12 @@ def job_time(data: Path | None) -> None:
     jobs = [
         ("Find the planted motif", finding, synthetic, 2),
         ("Train on 10,000 x 100", training, synthetic, 10),
+        (
+            "Train on 10,000 x 120 of unequal length, 20 classes",
+            training,
+            partial(unequal, 10_000, 120, classes=20),
+            10,
+        ),
     ]
     if data:
         jobs.append(("Train on tf2, 19,000 x 101", training, partial(gue, data, "tf2", "train"), 10))

@@ -35,6 +35,8 @@ __all__ = list(_HOME)
 
 
 def __getattr__(name: str) -> Any:
+    if name == "report":
+        return import_module("featstore.report")
     if name not in _HOME:
         raise AttributeError(f"module 'featstore' has no attribute {name!r}")
     return getattr(import_module(f"featstore.{_HOME[name]}"), name)

@@ -40,6 +40,8 @@ def _check_labelled(dataset: Dataset) -> None:
         return
     varied = [column.name for column in dataset.samples if 1 < column.n_unique() < len(column)]
     ways = [f"name one of {some(varied, 8)} with --label-column"] * bool(varied)
+    if dataset.samples["id"].str.contains("#", literal=True).mean() > 0.9:  # type: ignore[operator]
+        ways += [r"use --label-pattern '^(\S+)' if the repeated ids are the classes"]
     ways += ["give a table of ids and labels with --labels", "write each file as LABEL=FILE"]
     ways += ["add --background shuffle if you have positives only"] * (not dataset.is_matrix)
     raise FeatstoreError(f"There are no classes to tell apart. To get them, {', or '.join(ways)}.")

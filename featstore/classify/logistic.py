@@ -19,8 +19,9 @@ _FOLDS = 3
 _ENOUGH_HELD_OUT = 2000  # More inner folds than it takes to hold out this many change no choice.
 
 
-def _logistic(C: float) -> LogisticRegression:
-    return LogisticRegression(C=C, max_iter=300, warm_start=True)
+def _logistic() -> LogisticRegression:
+    """Its penalty is set by multiplying the samples' weights by C, a parameter that later releases drop."""
+    return LogisticRegression(max_iter=300, warm_start=True)
 
 
 def _weights(y: np.ndarray) -> np.ndarray:
@@ -48,6 +49,8 @@ class ShrunkenLogistic(Classifier):
     Attributes
     ----------
     model_ : LogisticRegression
+    C_ : float
+        The inverse of the chosen penalty.
     """
 
     def __init__(self, random_state: int = 0) -> None:
@@ -58,7 +61,8 @@ class ShrunkenLogistic(Classifier):
         if len(self.classes_) < 2:
             raise FeatstoreError("A classifier needs at least two classes, and the labels hold one class.")
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            self.model_ = _logistic(self._choose(X, y, groups)).fit(X, y, _weights(y))
+            self.C_ = self._choose(X, y, groups)
+            self.model_ = _logistic().fit(X, y, self.C_ * _weights(y))
         return self
 
     def _choose(self, X: Values, y: np.ndarray, groups: np.ndarray | None) -> float:
@@ -71,9 +75,9 @@ class ShrunkenLogistic(Classifier):
         for train, test in stratified(y, groups, _FOLDS, self.random_state):
             if held_out.sum() < _ENOUGH_HELD_OUT and len(test) and len(np.unique(y[train])) > 1:
                 held_out[test] = True
-                model = _logistic(options[0])
+                model = _logistic()
                 for row, C in zip(right, options, strict=True):
-                    model.set_params(C=C).fit(X[train], y[train], _weights(y[train]))
+                    model.fit(X[train], y[train], C * _weights(y[train]))
                     row[test] = model.predict(X[test]) == y[test]
         weights = compute_sample_weight("balanced", y[held_out]) / held_out.sum()
         accuracy = right[:, held_out] @ weights

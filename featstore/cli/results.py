@@ -7,7 +7,6 @@ from featstore.core.errors import log
 from featstore.core.terminal import printable
 
 _METRICS = ("accuracy", "balanced_accuracy", "mcc", "auc", "average_precision")
-_BEST = 8
 
 
 def _spread(row: dict[str, Any], metric: str) -> str | None:
@@ -45,19 +44,22 @@ def tell_stored(item: Any) -> None:
     log.info("Stored %s", repr(item)[1:-1].partition(" ")[2])
 
 
-def _print_leading(table: Any) -> None:
-    from featstore.report import leading
+def _print_findings(run: Any) -> None:
+    from featstore.report import Study, leading
+    from featstore.report.study import Scored
+    from featstore.report.words import verdict
 
-    best = leading(table).head(_BEST)
-    if len(best):
-        print(f"\nThe leading {best.columns[0]}s, from {table.name}:\n")
+    study = Study(run.table)
+    print(f"\n{printable(verdict(study, Scored(run.evaluation)))}.\n")
+    if len(best := leading(study)):
+        print(f"The leading {best.columns[0]}s, from {run.table.name}:\n")
         print_frame(best, "table")
+        print()
 
 
 def print_run(run: Any, format: str) -> None:
     if format == "table":
-        _print_leading(run.table)
-        print()
+        _print_findings(run)
     print_evaluation(run.evaluation, format)
     stored = ", ".join(item.ref for item in (run.dataset, run.table, run.evaluation, run.model))
     log.info("\nStored %s.%s\n", stored, f"\nReport: {run.report}" if run.report else "")

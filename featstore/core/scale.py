@@ -46,6 +46,15 @@ def totals(X: Values, columns: np.ndarray | None = None) -> np.ndarray:
     return X @ weights if sp.issparse(X) else np.multiply(X, weights, order="C").sum(axis=1)
 
 
+def log1p_base(X: Values) -> float | None:
+    """The base in which X is log(1 + x) of samples scaled to one total, as by Scanpy, Seurat or CPM."""
+    for base in np.e, 2, 10:
+        sums = totals(mapped(X, lambda values, *_, base=base: np.expm1(values * np.log(base))))
+        if len(sums) > 2 and sums.std() < 1e-3 * sums.mean():
+            return base
+    return None
+
+
 def _spread_follows_level(mean: np.ndarray, deviation: np.ndarray) -> bool:
     """On a linear scale a gene twice as high varies about twice as much. Logarithms undo that."""
     level, spread = np.log(mean[mean > 0]), np.log(deviation[mean > 0])

@@ -17,6 +17,7 @@ _NO_ANNOTATIONS = ("id", "label", "sequence")
 _SUBJECT = re.compile(
     r"patient|subject|donor|individual|participant|animal|mouse|cell.?line|family|pair", re.I
 )
+_FEWEST_STEMS = 5
 _STRONG, _UNLIKELY = 0.3, 0.01
 
 
@@ -59,7 +60,21 @@ def _looks_like_subjects(column: pl.Series) -> bool:
 
 def repeated_subjects(samples: pl.DataFrame) -> list[str]:
     """The annotations that seem to name subjects, some of which gave several samples."""
-    return [column.name for column in _annotations(samples) if _looks_like_subjects(column)]
+
+    def renames_the_label(column: pl.Series) -> bool:
+        pairs = pl.DataFrame({"value": column, "label": samples["label"]}).drop_nulls().unique()
+        return pairs["label"].is_unique().all()
+
+    found = filter(_looks_like_subjects, _annotations(samples))
+    return [column.name for column in found if not renames_the_label(column)]
+
+
+def with_id_stems(samples: pl.DataFrame) -> pl.DataFrame:
+    """Ids such as `m309_1` and `m309_2` hide a subject. Its column is named by the SQL that gives it."""
+    numbered = "[_.-][0-9]{1,2}$"
+    stems = samples["id"].cast(pl.String).str.replace(numbered, "")
+    column = stems.alias(f"regexp_replace(id, '{numbered}', '')")
+    return samples.with_columns(column) if _FEWEST_STEMS <= stems.n_unique() < len(stems) else samples
 
 
 def _by_rank(values: pl.Series, classes: np.ndarray) -> tuple[float, float]:

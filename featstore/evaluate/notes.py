@@ -9,7 +9,7 @@ import polars as pl
 from featstore.core.errors import some
 from featstore.core.folds import class_counts
 from featstore.core.sequences import Sequences
-from featstore.evaluate.checks import confounders, repeated_subjects, sequence_traits
+from featstore.evaluate.checks import confounders, repeated_subjects, sequence_traits, with_id_stems
 from featstore.evaluate.fitting import Outcome
 from featstore.evaluate.protocol import Protocol
 from featstore.recipes import Recipe
@@ -42,7 +42,9 @@ def _on_size(protocol: Protocol) -> Iterator[str]:
 
 
 def _on_annotations(protocol: Protocol, samples: pl.DataFrame) -> Iterator[str]:
-    task, subjects = protocol.task, repeated_subjects(samples)
+    task, given = protocol.task, samples.columns
+    samples = samples if isinstance(task.X, Sequences) else with_id_stems(samples)
+    subjects = repeated_subjects(samples)
     groups = pl.Series(np.arange(len(samples)) if task.groups is None else task.groups)
 
     def stays_on_one_side(name: str) -> bool:
@@ -54,12 +56,13 @@ def _on_annotations(protocol: Protocol, samples: pl.DataFrame) -> Iterator[str]:
 
     for name in subjects:
         if not stays_on_one_side(name):
-            advice = f"use --groups {name}" if task.held_out is None else "split the data by it"
+            subject, option = (repr(name), name) if name in given else ("The start of the ids", f'"{name}"')
+            advice = f"use --groups {option}" if task.held_out is None else "split the data by it"
             yield (
-                f"{name!r} looks like repeated subjects, and some are both trained and tested on. "
+                f"{subject} looks like repeated subjects, and some are both trained and tested on. "
                 f"If so the score is too high: {advice}."
             )
-    if tracking := confounders(samples.drop(subjects)).rows():
+    if tracking := confounders(samples[[name for name in given if name not in subjects]]).rows():
         (name, strength, _), *others = tracking
         more = f", and so does each of {some(one for one, *_ in others)}" if others else ""
         yield (

@@ -18,6 +18,7 @@ from featstore.recipes.predictor import class_labels
 
 Folds = int | Literal["loo"] | None
 MOST_LEFT_OUT = 5_000  # fits that leave-one-out may take
+_FEW_TO_LEAVE_OUT = 20  # samples or groups in the smallest class
 _FOLDS, _FOLDS_IF_LARGE, _LARGE = 10, 5, 10_000
 _NEGATIVE = re.compile(
     r"(non|un|neg|not\b|no$|normal|control|ctrl|healthy|background|decoy|false|wt$|-|0)", re.I
@@ -73,19 +74,36 @@ class Protocol:
         return replace(self, task=task, truth=task.truth, splits=splits)
 
 
+def _left_out(counts: np.ndarray, tested: int, rng: np.random.Generator) -> list[int]:
+    """The tested group and, in a small study, one of each class that it lacks.
+
+    Otherwise the tested class is always one short in training, and noise scores far below chance.
+    """
+    pure, out = np.count_nonzero(counts, axis=1) == 1, [tested]
+    spread = np.count_nonzero(counts, axis=0)
+    if spread.min() < _FEW_TO_LEAVE_OUT:
+        for label in np.flatnonzero((counts[tested] == 0) & (spread > 1)):
+            out += rng.permutation(np.flatnonzero(pure & (counts[:, label] > 0)))[:1].tolist()
+    return out
+
+
 def _splits(task: Task, cv: Folds, repeats: int, seed: int, close: np.ndarray | None) -> list[list[Split]]:
     if cv is not None and cv != "loo":
         seeds = np.random.SeedSequence(seed).generate_state(repeats).tolist()
         splits = [stratified(task.truth, task.groups, cv, one) for one in seeds]
     else:
-        member = class_counts(task.truth, task.groups)[0]
+        member, counts = class_counts(task.truth, task.groups)
         if member.max() >= MOST_LEFT_OUT:
             raise FeatstoreError(
                 f"Leave-one-out would fit {member.max() + 1:,} times, and the limit is {MOST_LEFT_OUT:,}. "
                 "Use --cv 10, which scores this many samples as well."
             )
+        rng = np.random.default_rng(seed)
         splits = [
-            [(np.flatnonzero(member != g), np.flatnonzero(member == g)) for g in range(member.max() + 1)]
+            [
+                (np.flatnonzero(~np.isin(member, _left_out(counts, g, rng))), np.flatnonzero(member == g))
+                for g in range(len(counts))
+            ]
         ]
     if close is not None:
         splits = [
@@ -193,9 +211,9 @@ def fixed_test(
     held_out, n = _aligned(X, held_out), len(X)
     copies = find_copies(X, held_out)
     identical, near = (int((level[n:] < n).sum()) for level in (copies.identical, copies.near))
-    overlap = f"{identical:,} of the {len(tested):,} test samples are identical to a training sample"
+    overlap = f"Of the {len(tested):,} test samples, identical to a training sample: {identical:,}"
     if copies.stretch:
-        overlap += f", and {near - identical:,} more are near-copies of one"
+        overlap += f"; near-copies of one: {near - identical:,}"
     notes = [overlap + (". They may raise the score." if near else ".")]
     own = Copies(copies.identical[:n], copies.close[:n], copies.near[:n])
     task = Task(X, classes, learnt, if_any(with_groups(own, given)), held_out)

@@ -12,7 +12,7 @@ from featstore.evaluate.protocol import Protocol
 
 BALANCED = METRICS.index("balanced_accuracy")
 _SMALLEST_FOLD = 5
-_JACKKNIFE_PARTS = 10
+_JACKKNIFE_PARTS = 20
 
 
 @dataclass(frozen=True)
@@ -69,8 +69,10 @@ class Scorer:
         protocol, repeats = self.protocol, self._by_repeat(outcomes)
         if len(protocol.truth) < 2:
             return np.full(len(METRICS), np.nan)
-        parts = stratified(protocol.truth, protocol.test_groups, _JACKKNIFE_PARTS)
-        return np.std([self._pool(repeats, rest) for rest, _ in parts], axis=0) * np.sqrt(len(parts) - 1)
+        # Stratified parts would be as few as the smallest class, and could all score alike.
+        parts = stratified(np.zeros(len(protocol.truth)), protocol.test_groups, _JACKKNIFE_PARTS)
+        scores = np.ma.masked_invalid([self._pool(repeats, rest) for rest, _ in parts])
+        return scores.std(axis=0).filled(np.nan) * np.sqrt(len(parts) - 1)
 
     def _paired(self, outcomes: list[Outcome]) -> np.ndarray:
         """Each fold's part of the balanced accuracy or, with a fixed test set, each group's."""

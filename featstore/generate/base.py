@@ -33,8 +33,12 @@ class SequenceGenerator(TransformerMixin, BaseEstimator, auto_wrap_output_keys=N
         return tags
 
 
-class PatternGenerator(SequenceGenerator, ABC):
+class PatternGenerator(SequenceGenerator, ABC, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """A column for each pattern of letters."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        """As with `CountVectorizer`, the output stays sparse whatever `set_config` asks for."""
+        super().__init_subclass__(auto_wrap_output_keys=None, **options)
 
     @abstractmethod
     def _patterns(self) -> Patterns:

@@ -113,7 +113,7 @@ class Search:
     def motifs(self, generator: Any, most: int) -> tuple[list[Motif], bool]:
         """The best first, and whether their seeds are more enriched than chance explains.
 
-        Where no seed is, the best seeds are grown all the same.
+        Where no seed is, only the best motif is given.
         """
         found: list[Motif] = []
         for _ in range(max(_ROUNDS, most // 4)):
@@ -131,7 +131,7 @@ class Search:
             found += [motif for motif in self._erased(grown) if motif.enrichment > 0 or not found]
             found = self._unlike(sorted(found, key=lambda motif: -motif.enrichment))
             if not significant:
-                return found[:most], False
+                return found[:1], False
             if len(found) >= most:
                 break
         return found[:most], True

@@ -1,6 +1,7 @@
 """Position weight matrices as features: how well each matches a sequence, and where."""
 
 from copy import copy
+from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from os import PathLike
@@ -26,7 +27,7 @@ from featstore.generate.kgrams import KGrams
 from featstore.generate.msg import MSG
 from featstore.generate.sample import evenly, subset
 from featstore.generate.sites import Coded, Sites, best_sites, letter_sums
-from featstore.read.motifs import read_motifs
+from featstore.read.motifs import is_one_stranded, motif_text, read_motifs
 
 MATCHES = {"feature": str, "start": int, "end": int, "strand": str, "text": str}
 MOST_MATRICES, MOST_WIDTH = 500, 64  # that may be grown
@@ -44,10 +45,12 @@ class WeightMatrices(SequenceGenerator):
     Parameters
     ----------
     n : the most matrices to grow. Fewer come out when the rest would be noise or repeat a better one.
+        If all would be noise, the best one is kept.
     width : the most columns of a grown matrix.
     seeds : `kgrams`, `msg`, or a `KGrams` or `MSG` estimator. Its most enriched features start the matrices.
     file : a MEME or JASPAR file, all of whose matrices are used in place of grown ones.
-    both_strands : match the reverse complement too. By default, true for DNA.
+    text : that file's content, used in its place. A store fills it in, so that it never needs the file again.
+    both_strands : match the reverse complement too. By default true for DNA, unless the file says otherwise.
     alphabet : `dna`, `protein` or any letters. By default the training sequences decide.
     random_state : picks the sequences to grow from, when there are over three million letters.
 
@@ -66,6 +69,7 @@ class WeightMatrices(SequenceGenerator):
         "width": [Interval(Integral, 2, MOST_WIDTH, closed="both")],
         "seeds": [StrOptions({"kgrams", "msg"}), HasMethods("fit_presence")],
         "file": [str, PathLike, None],
+        "text": [str, None],
         "both_strands": ["boolean", None],
         "alphabet": [str, None],
         "random_state": [Interval(Integral, 0, None, closed="left")],
@@ -78,6 +82,7 @@ class WeightMatrices(SequenceGenerator):
         width: int = 16,
         seeds: Any = "kgrams",
         file: str | PathLike | None = None,
+        text: str | None = None,
         both_strands: bool | None = None,
         alphabet: str | None = None,
         random_state: int = 0,
@@ -86,6 +91,7 @@ class WeightMatrices(SequenceGenerator):
         self.width = width
         self.seeds = seeds
         self.file = file
+        self.text = text
         self.both_strands = both_strands
         self.alphabet = alphabet
         self.random_state = random_state
@@ -101,7 +107,9 @@ class WeightMatrices(SequenceGenerator):
         classes, labels = inputs.classes(y if self.from_labels else np.zeros(len(sequences)), len(sequences))
         alphabet = alphabets.named(self.alphabet or sequences.alphabet or inputs.survey(sequences)[0])
         self.alphabet_, self.resemblance_ = alphabet.name, inputs.resemblance(sequences)
-        self.both_strands_ = alphabet is alphabets.DNA if self.both_strands is None else self.both_strands
+        text = "" if self.file is None else self.text or motif_text(self.file)
+        usual = alphabet is alphabets.DNA and not is_one_stranded(text)
+        self.both_strands_ = usual if self.both_strands is None else self.both_strands
         if self.both_strands_ and alphabet is not alphabets.DNA:
             raise FeatstoreError("Only DNA or RNA has two strands. Drop both_strands.")
         rows = evenly(sequences, labels, _MOST_LETTERS, self.random_state)
@@ -112,7 +120,7 @@ class WeightMatrices(SequenceGenerator):
         if self.file is None:
             self._grow(sample, classes, labels[rows])
         else:
-            self._read(self.file)
+            self._read(self.file, text)
         self.columns_ = np.arange(2 * len(self.names_))
         return self
 
@@ -124,7 +132,7 @@ class WeightMatrices(SequenceGenerator):
     def held_out_scores(self, array: pa.LargeStringArray, y: np.ndarray, splits: list[Split]) -> np.ndarray:
         """The training sequences' scores, with the sites of each one's fold taken out of the matrices."""
         sequences = Coded.of(array, alphabets.named(self.alphabet_))
-        sites = self._sites(array, range(len(self.names_)))
+        sites = self._sites(sequences, range(len(self.names_)))
         taken = (y[:, None] == self.categories_) & (sites.scores >= self.thresholds_ - 1e-3)
         used = (np.arange(self.widths_.max()) < self.widths_[:, None])[..., None]
 
@@ -172,18 +180,20 @@ class WeightMatrices(SequenceGenerator):
         return {self.names_[m]: self.matrices_[m, : self.widths_[m]] for m in numbers}
 
     def matches(self, sequence: str) -> pl.DataFrame:
-        """Each matrix's best match, if it reaches the matrix's threshold.
+        """Every window that reaches a matrix's threshold, on its better strand.
 
         The columns are `feature`, `start`, `end` (0-based, half-open), `strand` and `text`.
         """
         # A byte for each character, so that positions are the caller's.
         [block] = self._checked([sequence.encode("ascii", "replace").decode()]).blocks
-        rows = []
+        whole, rows = Coded.of(block.read(), alphabets.named(self.alphabet_)), []
         for m in np.unique(self.columns_ // 2):
-            site = self._sites(block.read(), [m])
-            if site.scores.item() > max(self.thresholds_[m] - 1e-3, 0):
-                start, end = site.starts.item(), site.starts.item() + int(self.widths_[m])
-                rows.append((self.names_[m], start, end, "+-"[site.reverse.item()], sequence[start:end]))
+            width = int(self.widths_[m])
+            starts = np.arange(max(len(sequence) - width + 1, 0))
+            sites = self._sites(replace(whole, starts=starts, stops=starts + width), [m])
+            for start in np.flatnonzero(sites.scores > max(self.thresholds_[m] - 1e-3, 0)).tolist():
+                strand = "+-"[sites.reverse.item(start)]
+                rows.append((self.names_[m], start, start + width, strand, sequence[start : start + width]))
         return pl.DataFrame(rows, MATCHES, orient="row").sort("start", maintain_order=True)
 
     def _seeder(self, sample: Coded) -> Any:
@@ -219,8 +229,8 @@ class WeightMatrices(SequenceGenerator):
         self.enrichments_ = np.array([motif.enrichment for motif in motifs])
         self.categories_ = classes[[motif.category for motif in motifs]]
 
-    def _read(self, file: str | PathLike) -> None:
-        motifs = read_motifs(file)
+    def _read(self, file: str | PathLike, text: str) -> None:
+        motifs = read_motifs(file, text)
         for name, matrix in motifs.items():
             if matrix.shape[1] != len(self.background_):
                 raise FeatstoreError(
@@ -236,15 +246,14 @@ class WeightMatrices(SequenceGenerator):
         check_is_fitted(self)
         return inputs.like_training(as_sequences(X), self.alphabet_, self.resemblance_)
 
-    def _sites(self, array: pa.LargeStringArray, numbers: Any) -> Sites:
+    def _sites(self, sequences: Coded, numbers: Any) -> Sites:
         matrices = [self.matrices_[m, : self.widths_[m]] for m in numbers]
-        sequences = Coded.of(array, alphabets.named(self.alphabet_))
         return scan(sequences, matrices, self.background_, self.both_strands_)
 
     def _values(self, block: Block[pa.LargeStringArray]) -> np.ndarray:
         numbers, which = np.unique(self.columns_ // 2, return_inverse=True)
         if not len(numbers):
             return np.empty((len(block), 0), np.float32)
-        sites = self._sites(block.read(), numbers)
+        sites = self._sites(Coded.of(block.read(), alphabets.named(self.alphabet_)), numbers)
         places = np.where(sites.scores > 0, sites.starts, -1).astype(np.float32)
         return np.stack([np.maximum(sites.scores, 0), places], axis=2)[:, which, self.columns_ % 2]

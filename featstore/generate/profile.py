@@ -32,14 +32,16 @@ MOST_CLASSES = 500
 _PIECE = 500_000  # letters that are scored at once
 _FOLDS = 5
 _HEAVIEST = 25  # k-grams that `describe` lists for a block
+_MATCHED = 5  # of those, that `matches` looks for
 
 
 class SequenceProfile(SequenceGenerator):
     """Block scores, weight matrix scores and composition, as the input of any classifier.
 
     A block is a family of k-grams, or a set of weight matrices, that is reduced to one score for each class
-    (with two classes, one in all). `fit_transform` scores each sequence without its own fold's labels, so it
-    differs from `fit` and then `transform`, and is what a classifier should learn from.
+    (with two, only for the class that its heaviest k-grams speak for). `fit_transform` scores each sequence
+    without its own fold's labels, so it differs from `fit` and then `transform`, and is what a classifier
+    should learn from.
 
     Parameters
     ----------
@@ -101,9 +103,10 @@ class SequenceProfile(SequenceGenerator):
         """
         names = self.get_feature_names_out()
         rows: list[tuple] = [
-            ("block", category, *block.heaviest(output, _HEAVIEST))
+            ("block", category, kgrams, [self.sign_ * weight for weight in weights])
             for block in self.blocks_.values()
             for output, category in enumerate(self._categories())
+            for kgrams, weights in [block.heaviest(output, _HEAVIEST)]
         ]
         if self.matrices_ is not None:
             rows += [("matrix", category, None, None) for category in self.matrices_.describe()["category"]]
@@ -119,21 +122,24 @@ class SequenceProfile(SequenceGenerator):
         return {} if self.matrices_ is None else self.matrices_.motifs()
 
     def matches(self, sequence: str) -> pl.DataFrame:
-        """Where the weight matrices match, and each block's heaviest k-grams, under the block's name."""
+        """Where the weight matrices match, then each block's heaviest k-grams, with their `weight`."""
         check_is_fitted(self)
         found = [] if self.matrices_ is None else [self.matrices_.matches(sequence)]
         found += [
-            block.matches(sequence, output, _HEAVIEST).with_columns(feature=pl.lit(name + suffix))
+            block.matches(sequence, output, _MATCHED).with_columns(
+                feature=pl.lit(name + suffix), kgram="feature", weight=self.sign_ * pl.col("weight")
+            )
             for name, block in self.blocks_.items()
             if isinstance(block, KGramBlock)
             for output, suffix in enumerate(self._suffixes())
         ]
-        table = pl.concat([pl.DataFrame(schema=MATCHES), *found], how="vertical_relaxed")
-        return table.sort("start", maintain_order=True)
+        empty = pl.DataFrame(schema={**MATCHES, "kgram": str, "weight": float})
+        return pl.concat([empty, *found], how="diagonal_relaxed")
 
     def _categories(self) -> list[Any]:
         """The classes that a block has a score for."""
-        return self.classes_[len(self.classes_) == 2 :].tolist()
+        classes = self.classes_.tolist()
+        return classes if len(classes) > 2 else [classes[self.sign_ > 0]]
 
     def _suffixes(self) -> list[str]:
         return [""] if len(self.classes_) == 2 else [f" for {category}" for category in self.classes_]
@@ -169,6 +175,9 @@ class SequenceProfile(SequenceGenerator):
         self.blocks_, columns, self.located_ = fit_blocks(
             sample, lengths, memberships(labels), splits, self.stranded_, seed
         )
+        heaviest = next(iter(self.blocks_.values())).heaviest(0, _HEAVIEST)[1]
+        self.sign_ = -1 if len(self.classes_) == 2 and sum(heaviest) < 0 else 1
+        columns = [self.sign_ * scores for scores in columns]
         self.limits_ = np.quantile(np.hstack(columns), [0, 1], axis=0)
         self.matrices_: WeightMatrices | None = None
         self.composition_: Composition | None = None
@@ -188,7 +197,8 @@ class SequenceProfile(SequenceGenerator):
 
     def _columns(self, array: pa.LargeStringArray) -> np.ndarray:
         # A copy of a training sequence scores far beyond anything that the classifier has seen.
-        scores = np.hstack([one.transform(array) for one in self.blocks_.values()]).clip(*self.limits_)
+        scores = self.sign_ * np.hstack([one.transform(array) for one in self.blocks_.values()])
+        scores = scores.clip(*self.limits_)
         rest = [step.transform(array) for step in (self.matrices_, self.composition_) if step is not None]
         return np.hstack([scores, *rest], dtype=np.float32)
 

@@ -114,8 +114,10 @@ class KGramBlock(BaseEstimator):
         return self.kgrams_.keep(columns).get_feature_names_out().tolist(), weights[columns].tolist()
 
     def matches(self, sequence: str, output: int, most: int) -> pl.DataFrame:
-        """Where those k-grams occur."""
-        return self.kgrams_.keep(_largest(self.weights_[:, output], most)).matches(sequence)
+        """Where those k-grams occur, each with its `weight`."""
+        weights = dict(zip(*self.heaviest(output, most), strict=True))
+        found = self.kgrams_.keep(_largest(self.weights_[:, output], most)).matches(sequence)
+        return found.with_columns(weight=pl.col("feature").replace_strict(weights, return_dtype=pl.Float64))
 
     def _scaled(self, counts: sp.csr_array, array: pa.LargeStringArray) -> sp.csr_array:
         """The square roots of counts over their expected sum, so that rows have a length of about 1.

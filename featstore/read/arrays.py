@@ -70,7 +70,7 @@ def read(source: Source, ids: Any, feature_names: Any) -> Measurements | Callabl
             raise source.error(f"a matrix has two dimensions, but this has {data.ndim}.")
         data = data.T if turned else data
         values = sp.csr_array(data) if sp.issparse(data) else data
-    source.note(f"Genes are in {'rows, as --genes says' if turned else 'columns, as is usual in Python'}.")
+    source.note(f"Genes are in {'rows, as --genes says' if turned else 'columns'}.")
     return Measurements(
         Samples(_names(source, ids, values.shape[0], "ids")),
         _names(source, feature_names, values.shape[1], "feature_names"),

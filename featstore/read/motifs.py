@@ -19,16 +19,29 @@ from featstore.core.errors import FeatstoreError
 _MEME_MATRIX = re.compile(r"^[ \t]*letter-probability matrix:(.*)((?:\s*\n[ \t]*[-.\d].*)+)", re.MULTILINE)
 
 
-def read_motifs(path: str | PathLike) -> dict[str, np.ndarray]:
+def motif_text(path: str | PathLike) -> str:
+    try:
+        with xopen(path, encoding="utf-8-sig", threads=0) as file:
+            return file.read()
+    except (OSError, EOFError, ValueError) as error:
+        raise FeatstoreError(f"Cannot read the motifs in {path}: {error}") from None
+
+
+def is_one_stranded(text: str) -> bool:
+    """Whether a MEME file says that its motifs are for the given strand alone."""
+    return bool(re.search(r"^strands:[ \t]*\+[ \t]*$", text, re.MULTILINE))
+
+
+def read_motifs(path: str | PathLike, text: str | None = None) -> dict[str, np.ndarray]:
     """Each motif's probabilities, columns x letters, with the letters in alphabetical order.
 
     A motif goes by its identifier and its other name, if it has one: `MA0139.1 CTCF`.
+    `text` is the file's content, if that has been read.
     """
+    text = motif_text(path) if text is None else text
     try:
-        with xopen(path, encoding="utf-8-sig", threads=0) as file:
-            text = file.read()
         found = list(_jaspar(text) if text.lstrip().startswith(">") else _meme(text))
-    except (OSError, EOFError, ValueError) as error:
+    except ValueError as error:
         raise FeatstoreError(f"Cannot read the motifs in {path}: {error}") from None
     if not found:
         raise FeatstoreError(f"{path} holds no motif. Give a file in MEME's text format or JASPAR's.")

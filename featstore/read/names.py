@@ -26,6 +26,9 @@ ABOUT_GENES = _words(
 )
 ABOUT_SAMPLES = _words(
     "(?:batch|patient|subject|donor|replicate|group|fold|split|sample)(?: id)?|cell id|age|sex|unnamed: 0"
+    # What Scanpy and Seurat compute:
+    "|n counts|n genes(?: by counts)?|total counts(?: mt)?|pct counts mt|percent (?:mito|mt)|(?:s|g2m) score"
+    "|n(?:count|feature) rna|louvain|leiden|seurat clusters"
 )
 QUALITY = _words("(?:.*[^a-z])?(?:detection|p val(?:ue)?)(?:[^a-z].*)?")
 TOTAL = _words("(?:grand )?totals?:?|sum")

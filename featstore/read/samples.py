@@ -161,6 +161,8 @@ class SampleTable:
         counts += [f"no label ({self.classes[None]:,})"] * (None in self.classes)
         unlabelled = "No labels. --labels, --label-column, --label-pattern or LABEL=FILE gives them."
         lines = [f"Classes: {', '.join(counts)}." if classes else unlabelled]
+        if "NA" in classes:
+            lines.append("'NA' is a class here. If it means no label, leave those cells empty.")
         if self.types:
             lines.append(f"Annotations: {some(self.types, 12)}.")
         if self._renamed:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn import config_context
 from sklearn.utils import get_tags
 from threadpoolctl import ThreadpoolController
 
@@ -110,6 +111,9 @@ _pools = cache(ThreadpoolController)  # Finding the libraries takes longer than 
 
 @contextmanager
 def native_threads() -> Iterator[None]:
-    """One thread for BLAS and OpenMP: their sums depend on the number, and they stall on a busy machine."""
-    with _pools().limit(limits=1):
+    """One thread for BLAS and OpenMP: their sums depend on the number, and they stall on a busy machine.
+
+    Steps also pass plain arrays here, whatever the user has set scikit-learn's output to.
+    """
+    with _pools().limit(limits=1), config_context(transform_output="default"):
         yield

@@ -216,7 +216,9 @@ class Candidates:
         from_labels = self._generated and getattr(
             raw.step, "from_labels", get_tags(raw.step).target_tags.required
         )
-        return Markers(raw.output, self._y, test=not from_labels, expression=not self._generated)
+        return Markers(
+            raw.output, self._y, test=not from_labels, expression=not self._generated, groups=self._groups
+        )
 
     def _marked(self, names: pl.Series, columns: np.ndarray) -> pl.DataFrame:
         """For the output columns that existed before preparation."""

@@ -149,9 +149,10 @@ class ModelInput(TransformerMixin, BaseEstimator):
             self.means_ = np.nan_to_num(mean_variance_axis(X, axis=0)[0])
             largest = np.zeros(X.shape[1])
             np.maximum.at(largest, X.indices, np.nan_to_num(np.abs(X.data)))
-            self.scales_ = np.where(largest > 0, largest, 1)
+            self.scales_, self.filled_ = np.where(largest > 0, largest, 1), np.full(X.shape[1], self.impute)
             return X
         known = ~np.isnan(X)
+        self.filled_ = self.impute | ~known.any(axis=0)  # Boosting fails on a column with no value.
         counts = np.maximum(known.sum(axis=0), 1)
         self.means_ = X.sum(axis=0, where=known) / counts
         spreads = np.sqrt(np.square(X - self.means_).sum(axis=0, where=known) / counts)
@@ -162,8 +163,7 @@ class ModelInput(TransformerMixin, BaseEstimator):
 
     def _apply(self, X: Values) -> Values:
         values, columns = (X.data, X.indices) if self.sparse_ else (X, slice(None))
-        if self.impute:
-            np.copyto(values, self.means_[columns], where=np.isnan(values))
+        np.copyto(values, self.means_[columns], where=np.isnan(values) & self.filled_[columns])
         if self.scale:
             if not self.sparse_:
                 values -= self.means_

@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, clone, is_regressor
 
 from featstore import classify, generate, select
 from featstore.core.errors import FeatstoreError, unknown
+from featstore.read.motifs import motif_text
 from featstore.recipes.matrices import PREPARE
 from featstore.recipes.models import MODELS, NamedModel
 from featstore.recipes.union import Union
@@ -132,17 +133,32 @@ def _from_estimator(role: str, step: Any, seed: int) -> Any:
     return as_typed(estimator.set_params(**dict.fromkeys(unseeded, seed)), label(step))
 
 
+def motif_readers(step: Any) -> list[Any]:
+    """The `WeightMatrices` with a file, among a feature step and its parts."""
+    if isinstance(step, Union):
+        return [reader for _, part in step.parts for reader in motif_readers(part)]
+    inner = [] if step is None else [step, *step.get_params().values()]
+    return [one for one in inner if isinstance(one, generate.WeightMatrices) and one.file is not None]
+
+
+def _with_motifs(estimator: Any) -> Any:
+    """A recipe holds its motifs, so that refitting it gives the same features whatever became of the file."""
+    for reader in motif_readers(estimator):
+        reader.set_params(file=str(reader.file), text=reader.text or motif_text(reader.file))
+    return estimator
+
+
 def parse(role: str, step: Step | None, seed: int = 0) -> Any:
     """An unfitted estimator, or None for `none`. `role` is features, prepare, select or model."""
     if step is None:
         return None
     if not isinstance(step, str):
-        return _from_estimator(role, step, seed)
+        return _with_motifs(_from_estimator(role, step, seed))
     texts = summands(step)
     if texts == ["none"] and role != "model":
         return None
     if len(texts) == 1:
-        return as_typed(_from_text(role, texts[0], seed), texts[0])
+        return as_typed(_with_motifs(_from_text(role, texts[0], seed)), texts[0])
     if role != "features":
         raise FeatstoreError(f"Cannot use {step!r} as one {_NOUNS[role]}. To compare steps, give each alone.")
     if len(set(texts)) < len(texts) or "none" in texts:
@@ -195,5 +211,5 @@ def label(estimator: Any) -> str:
     if spelling is None:
         return re.sub(r"<function (\S+) at \w+>", r"\1", " ".join(repr(estimator).split()))
     name, parameters = spelling
-    settings = ",".join(f"{key}={_text(value)}" for key, value in parameters.items())
+    settings = ",".join(f"{key}={_text(value)}" for key, value in parameters.items() if key != "text")
     return f"{name}:{settings}" if settings else name

@@ -9,6 +9,7 @@ from featstore.report.study import NothingToShow, Study
 from featstore.store.item import Item, counted
 
 _SHOWN = ("feature", "note", "enriched", "class_counts", "gini", "log2_fold_change", "q_value")
+_MOST = 8
 
 
 def heaviest(row: dict, classes: list[str]) -> list[tuple[str, str]]:
@@ -46,7 +47,7 @@ def _patterns(study: Study) -> pl.DataFrame:
 
 
 def leading(study: Item | Study) -> pl.DataFrame:
-    """What tells the classes apart, best first, named in the first column.
+    """The few features that best tell the classes apart, named in the first column.
 
     Where the best columns are scores of whole blocks, which name nothing, these are the weight matrices, or
     else the patterns that weigh most in the blocks.
@@ -54,7 +55,7 @@ def leading(study: Item | Study) -> pl.DataFrame:
     study = study if isinstance(study, Study) else Study(study)
     with study.item.store.working(), suppress(NothingToShow):
         if study.has_blocks:
-            return motifs if len(motifs := _motifs(study)) else _patterns(study)
-        top = study.top
+            return (motifs if len(motifs := _motifs(study)) else _patterns(study)).head(_MOST)
+        top = study.top.head(_MOST)
         return top.select(name for name in _SHOWN if name in top and top[name].is_not_null().any())
     return pl.DataFrame(schema={"feature": pl.String})

@@ -10,6 +10,7 @@ from featstore.report.motifs import coded, holders, ranked_motifs
 from featstore.report.page import destination
 from featstore.report.study import Study
 from featstore.store import Store
+from featstore.store.motifs import origins
 
 MOST_MOTIFS = 10_000
 
@@ -19,13 +20,17 @@ def _lines(study: Study) -> Iterator[str]:
     motifs = list(ranked_motifs(study, MOST_MOTIFS))
     if not motifs:
         raise FeatstoreError(
-            f"No feature of {study.item.name} is a motif. Make some with --features pwm or msg."
+            f"{study.item.name} has no weight matrix, and no pattern with a column of its own. "
+            "Make some with --features pwm or msg."
         )
     if len(study.ranked) > MOST_MOTIFS:
         log.warning(
             "Only the best %s of %s features are written.", f"{MOST_MOTIFS:,}", f"{len(study.ranked):,}"
         )
     yield from ("MEME version 4", "")
+    supervised = study.holder is None or study.holder.details["supervised"]
+    for line in origins(study.recipe, study.dataset if supervised else None):
+        yield from (line, "")
     if letters in (alphabets.DNA.letters, alphabets.PROTEIN.letters):
         yield f"ALPHABET= {letters}"
     else:

@@ -137,6 +137,8 @@ def _leads(study: Study, best: pl.DataFrame) -> Iterator[tuple[str, str, str | N
         text = f"higher in “{label}”"
         if "in_that_class" in row:
             text = f"in {row['in_that_class']} of “{label}”, {row['in_the_rest']} of the rest"
+        if (row.get("q_value") or 0) > 0.05:
+            text += f"; q = {row['q_value']:.2g}, may be chance"
         yield symbols.get(name, name), text, tables.class_colour(study, label)
 
 

@@ -20,9 +20,10 @@ from featstore.recipes import FittedFeatures, Recipe, fit_features
 from featstore.recipes.calls import dense
 from featstore.recipes.features import Data, blocks
 from featstore.store.dataset import Dataset
-from featstore.store.evaluation import Evaluation
+from featstore.store.evaluation import Evaluation, default_positive
 from featstore.store.fitted import Fitted
 from featstore.store.item import Item, counted
+from featstore.store.motifs import check_unseen
 from featstore.store.source import Source
 from featstore.store.training import Training
 
@@ -184,13 +185,14 @@ class Study:
         drawn, stored = self.drawn, self._stored_score and self._stored_score.stored
         groups = self.dataset.groups((stored.details["groups"] or [None])[-1] if stored else None)
         self._source.training()  # It refuses columns that were chosen with the labels.
+        check_unseen(recipes, self.dataset)
         return scoring.evaluate(
             drawn.X,
             self.dataset.samples[drawn.rows],
             recipes,
             cv=folds,
             groups=None if groups is None else groups[drawn.rows],
-            positive=self.dataset.details["positive"],
+            positive=default_positive(self.training),
         )
 
     @cached_property

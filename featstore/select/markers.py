@@ -9,11 +9,12 @@ import polars as pl
 from scipy.stats import false_discovery_control
 
 from featstore.core.blocks import Block
+from featstore.core.errors import log
 from featstore.core.execute import run
 from featstore.core.matrix import Matrix, Values
 from featstore.core.moments import Moments, by_column, joined, of_cells, of_counts, ratio
 from featstore.core.presence import Presence
-from featstore.core.scale import Scale, find_scale, log_level
+from featstore.core.scale import Scale, find_scale, log1p_base, log_level
 from featstore.core.summary import summarise
 from featstore.select.significance import contrast, fisher_test, t_test
 
@@ -51,16 +52,25 @@ class Markers:
     X is unprepared. A p-value is one-sided and multiplied by the number of classes, since the data chose
     the class; for two classes that is the two-sided test. q-values are Benjamini and Hochberg's over every
     column of X. Both are null unless `test`. Values that are not `expression`, such as a generator's, are
-    taken as they are, with no depth or logarithm. docs/expression-methods.md defines each column.
+    taken as they are, with no depth or logarithm. In expression data, the samples of one class that share
+    a group are tested as one. docs/expression-methods.md defines each column.
     """
 
-    def __init__(self, X: Matrix | Presence, y: np.ndarray, *, test: bool, expression: bool = True) -> None:
+    def __init__(
+        self,
+        X: Matrix | Presence,
+        y: np.ndarray,
+        *,
+        test: bool,
+        expression: bool = True,
+        groups: np.ndarray | None = None,
+    ) -> None:
         classes, labels = np.unique(y, return_inverse=True)
         self._classes = pl.Series(classes.astype(str))
         if isinstance(X, Presence):
             self._measure, p = _of_presence(X, labels, test)
         else:
-            self._measure, p = _of_matrix(X, labels, test, expression)
+            self._measure, p = _of_matrix(X, labels, test, expression, groups if expression else None)
         self._p = self._q = np.broadcast_to(np.nan, X.shape[1])
         if p is not None:
             self._p = np.minimum(p * len(classes), 1, out=p)
@@ -123,25 +133,36 @@ def _of_presence(X: Presence, labels: np.ndarray, test: bool) -> _Measures:
     return measure, np.concatenate([*map(p_values, parts)]) if test else None
 
 
-def _of_matrix(X: Matrix, labels: np.ndarray, test: bool, expression: bool) -> _Measures:
+def _of_matrix(
+    X: Matrix, labels: np.ndarray, test: bool, expression: bool, groups: np.ndarray | None
+) -> _Measures:
     seen = summarise(X)
     scale = find_scale(seen) if expression else Scale("plain")
     sizes, offset = np.ones(len(labels)), scale.offset
     if scale.kind == "counts":
         sizes = np.concatenate(list(run(lambda block: scale.sizes(block.read()), X.row_blocks(), "Depths")))
         offset = max(offset, _offset_for_depths(sizes, labels))
-    parts = run(partial(_moments, scale.kind, sizes, offset, labels), X.column_blocks(), "Markers")
-    shown, other = (joined(side) for side in zip(*parts, strict=True))
+    base = np.e
+    if scale.kind in ("log1p", "log2"):
+        if not seen.negative.any() and (shown_base := log1p_base(X.row_blocks()[0].read()[:100])):
+            scale, base = Scale("log1p"), shown_base
+        else:
+            log.info("Fold changes take the values as %s.", "ln(1 + x)" if scale.kind == "log1p" else "log2")
+    subjects = _subjects(labels, groups)
+    task = partial(_moments, scale, base, sizes, offset, labels, subjects)
+    parts = run(task, X.column_blocks(), "Markers")
+    shown, other, *pooled = (joined(side) for side in zip(*parts, strict=True))
     tested, linear = (other, shown) if scale.needs_log else (shown, other)
     # Among read counts, a gene with a read here and there is no present-or-absent feature.
     binary = seen.binary & (scale.kind != "counts")
     top, p = _highest(shown), None
     if test:
         p = np.ones(len(top))
-        measured = ~binary & (seen.deviation > 0)
-        p[measured] = t_test(tested[measured], top[measured])
-        ones = np.rint(shown.mean * shown.count)[binary]
-        p[binary] = fisher_test(*_two_by_two(ones, shown.count[binary], top[binary]))
+        counted = binary & (subjects is None)
+        measured = ~counted & (seen.deviation > 0)
+        p[measured] = t_test((pooled or [tested])[0][measured], top[measured])
+        ones = np.rint(shown.mean * shown.count)[counted]
+        p[counted] = fisher_test(*_two_by_two(ones, shown.count[counted], top[counted]))
     fold_change = _fold_change(scale, linear, top)
     if scale.kind == "plain":  # Only counts and shares have a ratio. Scores have none.
         scores = (seen.negative > 0) | ((seen.fractional > 0) & (seen.largest > 1))
@@ -161,18 +182,38 @@ def _offset_for_depths(sizes: np.ndarray, labels: np.ndarray) -> float:
     return float((gap**2 * n * rest).max() / noise.sum())
 
 
+def _subjects(labels: np.ndarray, groups: np.ndarray | None) -> np.ndarray | None:
+    """Each sample's number among the pairs of group and class, unless no two samples share one."""
+    if groups is None:
+        return None
+    pairs = np.unique(groups, return_inverse=True)[1] * (labels.max() + 1) + labels
+    distinct, subjects = np.unique(pairs, return_inverse=True)
+    return subjects if len(distinct) < len(labels) else None
+
+
 def _moments(
-    kind: str, sizes: np.ndarray, offset: float, labels: np.ndarray, block: Block[Values]
-) -> tuple[Moments, Moments]:
-    """A block's moments as they are shown, and on the other of the linear and logarithmic scales."""
-    cells = by_column(block.read())
-    if kind == "counts":
+    scale: Scale,
+    base: float,
+    sizes: np.ndarray,
+    offset: float,
+    labels: np.ndarray,
+    subjects: np.ndarray | None,
+    block: Block[Values],
+) -> list[Moments]:
+    """A block's moments as shown, on the other scale (linear or logarithmic), and of subjects' means."""
+    cells = other = by_column(block.read())
+    if scale.kind == "counts":
         cells = cells._replace(values=cells.values / sizes[cells.rows])
-    shown = of_cells(cells, labels)
-    if kind in ("log2", "plain"):
-        return shown, shown
-    other = np.expm1(cells.values) if kind == "log1p" else log_level(cells.values / offset)
-    return shown, of_cells(cells._replace(values=other), labels)
+    if scale.kind == "log1p":
+        other = cells._replace(values=np.expm1(cells.values * np.log(base)))
+    elif scale.needs_log:
+        other = cells._replace(values=log_level(cells.values / offset))
+    found = [shown := of_cells(cells, labels), shown if other is cells else of_cells(other, labels)]
+    if subjects is not None:
+        each = of_cells(other if scale.needs_log else cells, subjects)
+        means = np.where(each.count > 0, each.mean, np.nan).T
+        found.append(of_cells(by_column(means), labels[np.unique(subjects, return_index=True)[1]]))
+    return found
 
 
 def _fold_change(scale: Scale, found: Moments, top: np.ndarray) -> np.ndarray:

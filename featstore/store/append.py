@@ -61,14 +61,33 @@ def _check_annotations(old: Dataset, new: Dataset) -> None:
             )
 
 
+def inherited(old: Dataset, options: dict[str, Any]) -> dict[str, Any]:
+    """The options that appended samples are read with: the dataset's genes, and its kind of background."""
+    if old.is_matrix:
+        return {**options, "known_features": old.feature_names.tolist()}
+    background = old.details["background"]
+    possible = background == "shuffle" or options.get("genome")
+    return {**options, "background": options.get("background") or (background if possible else None)}
+
+
 def _check_groups(old: Dataset, new: Dataset, given: str | None) -> None:
-    if new.details["groups"] or given not in (None, *old.details["groups"]):
+    if {*new.details["groups"], given} - {None, *old.details["groups"]}:
         raise FeatstoreError(
             f"Appended samples keep the groups of {old.name}. Leave out --groups and --background shuffle."
         )
-    if old.details["background"] != "shuffle":  # Its groups are pairs, which no later sample belongs to.
-        for expression in old.details["groups"]:
+    for expression in old.details["groups"]:
+        try:
             evaluated(new.stored.files("samples"), expression, f"the groups of {old.name},")
+        except FeatstoreError as error:
+            raise FeatstoreError(f"{error} A table after --labels can give more.") from None
+
+
+def _check_background(old: Dataset, new: Dataset) -> None:
+    if new.details["background"] and new.details["classes"].keys() - old.details["classes"].keys():
+        raise FeatstoreError(
+            f"{old.name} has the classes {some(old.details['classes'])}, but these samples and their "
+            f"background would be {some(new.details['classes'])}. Name their class, as in LABEL=FILE."
+        )
 
 
 def _check_new_files(old: Dataset, new: Dataset, request: dict[str, Any]) -> None:
@@ -131,6 +150,7 @@ def append(old: Dataset, reading: Reading, request: dict[str, Any]) -> Version:
         _check_alike(old, new)
         _check_new_files(old, new, request)
         _check_annotations(old, new)
+        _check_background(old, new)
         _check_groups(old, new, request["groups"])
         parts = Parts(
             files=draft.share(old.stored, "samples", "values", "genes"),

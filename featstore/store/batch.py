@@ -106,6 +106,8 @@ def _make(store: "Store", entry: Entry, stamp: str) -> None:
     settings = {key: value for key, value in entry.settings.items() if key not in ("from", "files", "extend")}
     source = entry.settings.get("from", "")
     if entry.kind == "dataset":
+        if (old := _latest(store.catalogue, entry.name)) and old.manifest["request"].get("append"):
+            log.warning("The samples appended outside the spec stay in %s. Add their files to it.", old.ref)
         stamped.load(entry.name, *entry.files, **settings)
     elif entry.kind == "evaluation":
         stamped.evaluate(source, name=entry.name, **settings)

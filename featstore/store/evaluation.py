@@ -11,12 +11,14 @@ from featstore import evaluate as scoring
 from featstore.core import parquet
 from featstore.core.errors import FeatstoreError, log
 from featstore.core.matrix import HeldMatrix
+from featstore.evaluate.protocol import positive_class
 from featstore.recipes import Recipe
 from featstore.store.commit import Files, drafting, publish, scratch_folder
 from featstore.store.dataset import Dataset
 from featstore.store.expressions import evaluated
 from featstore.store.incoming import aligner
 from featstore.store.item import Item
+from featstore.store.motifs import check_unseen
 from featstore.store.scale import magnitudes
 from featstore.store.source import Source
 from featstore.store.training import Training
@@ -98,6 +100,14 @@ def _shared_group_notes(training: Training, test: Dataset, groups: str | None) -
     return notes
 
 
+def default_positive(training: Training) -> str | None:
+    """The whole dataset's, so that scores on parts of it can be compared."""
+    dataset = training.dataset
+    if dataset.details["positive"] or list(training.classes) != list(dataset.details["classes"]):
+        return dataset.details["positive"]
+    return positive_class(dataset.labels[dataset.labels != ""])
+
+
 def evaluate(
     source: Source, name: str, steps: dict[str, Any], groups: str | None, test: str | None, **protocol: Any
 ) -> "Evaluation | scoring.Evaluation":
@@ -105,10 +115,11 @@ def evaluate(
     dataset, store = source.dataset, source.dataset.store
     recipes, training = source.recipes(steps, protocol["seed"]), source.training()
     tested = {test: store.catalogue.get(test, "dataset")} if test else {}
+    check_unseen(recipes, Dataset(store, tested[test]) if test else dataset)
 
     def score() -> scoring.Evaluation:
         held_out = _test_data(training, Dataset(store, tested[test]), recipes) if test else None
-        settings = {**protocol, "positive": protocol["positive"] or dataset.details["positive"]}
+        settings = {**protocol, "positive": protocol["positive"] or default_positive(training)}
         found = scoring.evaluate(
             training.X, training.samples, recipes, groups=training.groups(groups), test=held_out, **settings
         )
@@ -152,5 +163,6 @@ def evaluate(
             details=details,
             request=request,
             inputs=inputs,
+            sources=source.sources(recipes),
         )
     return Evaluation(store, stored)

@@ -34,7 +34,13 @@ def evaluated(parts: Sequence[Path], expression: str, option: str) -> pl.Series:
         try:
             values = connection.sql(f"SELECT ({expression}\n) FROM samples ORDER BY {ROW}").pl().to_series()
         except duckdb.Error as error:
-            cause = str(error).splitlines()[0].rstrip("!.")
+            cause = (
+                str(error)
+                .splitlines()[0]
+                .rstrip("!.")
+                .partition("Error: ")[2]
+                .removesuffix(" in FROM clause")
+            )
             raise FeatstoreError(
                 f"Cannot use {option} {expression!r}. {cause}. The columns are {some(known, 20)}."
             ) from None

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from featstore.core import parquet
 from featstore.core.errors import FeatstoreError, log
+from featstore.core.queries import query
 from featstore.store.columns import ROW, by_class, distinct
 from featstore.store.commit import Draft, Files
 from featstore.store.dataset import Dataset
@@ -110,21 +111,29 @@ def _best_first(table: pl.DataFrame) -> pl.DataFrame:
     return table.sort("rank", "gini", "position", nulls_last=True)
 
 
-def _described(features: "FittedFeatures", training: Training) -> Iterator[pa.Table]:
+def _described(features: "FittedFeatures", recipe: "Recipe", training: Training) -> Iterator[pa.Table]:
     """The rows of `meta.features`, a part at a time. Too many features for a wide view have no column."""
+    from featstore.store.motifs import has_seen
+
     assert features.description is not None
+    untested = ["p_value", "q_value"] * has_seen([recipe], training.dataset)
+    blanks = [pl.lit(None, pl.Float64).alias(name) for name in untested]
     columns = pl.Series(sql_names(features.names) if features.width <= WIDE_COLUMNS else [], dtype=pl.String)
     start = 0
     for part in features.description():
         position = pl.int_range(start, start := start + len(part), eager=True)
         named = columns.gather(position, null_on_oob=True)
-        yield _rows(part.with_columns(position=position, column_name=named), training)
+        yield _rows(part.with_columns(*blanks, position=position, column_name=named), training)
 
 
 def _rows(table: pl.DataFrame, training: Training) -> pa.Table:
     """What the steps know of each feature, then the genes' annotations."""
     for column, dtype in {"rank": pl.Int64, "score": pl.Float64, "gini": pl.Float64}.items():
         table = table if column in table.columns else table.with_columns(pl.lit(None, dtype).alias(column))
+    if "class_counts" in table.columns and table["class_counts"].count():
+        totals = {"totals": list(training.classes.values())}
+        found = query("store/gini", totals, counted=table.select("class_counts").to_arrow())
+        table = table.with_columns(pl.col("gini").fill_null(pl.Series(found["gini"])))
     if training.dataset.is_matrix:
         genes = training.dataset.genes
         renamed = distinct(genes.columns[1:], ["name", "version", *table.columns], str.lower)
@@ -147,7 +156,9 @@ def record(
     """Write what a fit leaves behind. Returns the files, and the details for the manifest."""
     from featstore.store.saving import save
 
-    files = draft.add("features.parquet", partial(parquet.write_each, tables=_described(features, training)))
+    files = draft.add(
+        "features.parquet", partial(parquet.write_each, tables=_described(features, recipe, training))
+    )
     seen = training.dataset.columns("id").with_row_index("row").filter(training.mask).select("id", "row")
     files |= draft.add("training.parquet", partial(parquet.write, table=seen.to_arrow()))
     features.training = features.description = None

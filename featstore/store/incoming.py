@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from featstore.core import alphabets, parquet
 from featstore.core.blocks import Block
-from featstore.core.errors import FeatstoreError, some
+from featstore.core.errors import FeatstoreError, log, some
 from featstore.core.execute import run
 from featstore.core.matrix import Values
 from featstore.recipes.calls import native_threads
@@ -66,6 +66,11 @@ def one_sequence(item: Fitted, sequence: str) -> str:
     return letters
 
 
+def _as_row(source: Any) -> Any:
+    """A pandas Series of genes is one sample."""
+    return source.to_frame().T if hasattr(source, "iloc") and source.ndim == 1 else source
+
+
 def _as_dataset(item: Fitted, sources: Sequence[Any], options: dict[str, Any], scratch: Path) -> Dataset:
     """The stored dataset that `sources` names, or else the sources loaded into a store of their own."""
     catalogue = item.store.catalogue
@@ -76,7 +81,9 @@ def _as_dataset(item: Fitted, sources: Sequence[Any], options: dict[str, Any], s
             if not (Path(ref).is_file() or (Path(ref).is_dir() and not catalogue.holds(ref))):
                 return Dataset(item.store, catalogue.get(ref, "dataset"))
     known = item.dataset.feature_names.tolist() if item.dataset.is_matrix else None
-    reading = reading_of(list(sources), {**options, "known_features": known})
+    reading = reading_of(
+        [_as_row(one) if known else one for one in sources], {**options, "known_features": known}
+    )
     _check_kind(item.dataset, reading.kind)
     return Dataset(item.store, store_reading(Catalogue(scratch), "incoming", reading, {}))
 
@@ -90,6 +97,10 @@ def aligner(
         return lambda block: block
     columns = _gene_columns(trained, dataset.feature_names)
     in_place = np.array_equal(columns, np.arange(dataset.details["features"]))
+    if (np.diff(columns) < 0).any() and (
+        twice := [n for n in trained.feature_names.tolist() if n.endswith("#2")]
+    ):
+        log.warning("The genes come in another order, so repeated names may be swapped: %s.", some(twice, 3))
 
     def align(values: Values) -> Values:
         values = values if in_place else values[:, columns]

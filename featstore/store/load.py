@@ -70,13 +70,14 @@ def load(
         version = derive(store, name, sql, options, request)
     elif append:
         from featstore.store.append import append as add_to
+        from featstore.store.append import inherited
 
         store.catalogue.get(name, "dataset")
         with appending(store.catalogue, name):
             old = store[name]
-            genes = {"known_features": old.feature_names.tolist()} if old.is_matrix else {}
-            version = add_to(old, reading_of(sources, options | genes), request)
+            version = add_to(old, reading_of(sources, inherited(old, options)), request)
     else:
         version = store_reading(store.catalogue, name, reading_of(sources, options), request)
-    log.info("%s", "\n  ".join([f"Loaded {version.ref}", *version.details["summary"]]))
+    heading = f"Loaded {version.ref}" + f", now of {version.details['samples']:,} samples, by adding" * append
+    log.info("%s", "\n  ".join([heading, *version.details["summary"]]))
     return version

@@ -21,6 +21,7 @@ from featstore.recipes import FittedFeatures, Recipe, fit_features, grid
 from featstore.recipes.calls import native_threads
 from featstore.recipes.features import blocks
 from featstore.recipes.union import cross_fits
+from featstore.store import motifs
 from featstore.store.columns import ROW, part, wide
 from featstore.store.commit import Draft, Files, drafting, publish
 from featstore.store.dataset import Dataset
@@ -121,6 +122,8 @@ def materialize(
         if not features.width:
             reason = getattr(features.selector, "shortfall_", None) or "No feature occurs in these samples."
             raise FeatstoreError(f"{name} would have no features, so it was not stored. {reason}")
+        if not getattr(features.generator, "significant_", True):
+            log.warning("No motif is enriched beyond chance, so %s holds only the best guess.", name)
         jobs = _parts(dataset)
         if features.training is not None:
             seen = np.append(0, training.mask.cumsum())
@@ -147,6 +150,7 @@ def materialize(
             details=details,
             request=request,
             inputs=inputs,
+            sources=motifs.sources([recipe]),
         )
 
 
@@ -190,5 +194,6 @@ def extend(table: Table) -> Version:
             details=details,
             request={"extend": True},
             inputs=inputs,
+            sources=table.stored.manifest["sources"],
             follows=table.stored,
         )

@@ -10,8 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from featstore.core import alphabets
-from featstore.core.errors import log
+from featstore.core.errors import log, some
 from featstore.evaluate import BestOf
+from featstore.read.parts import counted
 from featstore.recipes import FittedModel, Recipe, fit_model
 from featstore.recipes.calls import native_threads
 from featstore.recipes.predictor import FittedClassifier
@@ -21,6 +22,7 @@ from featstore.store.incoming import applied
 from featstore.store.item import Item
 from featstore.store.manifest import Version
 from featstore.store.saving import save
+from featstore.store.scale import gaps, odd_lengths
 from featstore.store.source import FEATURE_ROLES, Source, is_given
 from featstore.store.table import Table
 from featstore.store.training import Training
@@ -36,11 +38,21 @@ class Model(Fitted):
 
         A sequence with no valid window, or a sample with no value, gets nulls.
         """
-        window = None if self.dataset.is_matrix else _window(self.generator, self.dataset.details["alphabet"])
-        predictions = pl.concat(applied(self, partial(_predict, self.fitted, window), sources, options))
+        alphabet, scale = self.dataset.details["alphabet"], self.details["scale"]
+        work = partial(_predict, self.fitted, alphabet, scale)
+        predictions = pl.concat(applied(self, work, sources, options))
         if blank := predictions["predicted"].null_count():
-            log.warning("%s samples hold nothing that %s can read, and get no prediction.", blank, self.name)
-        return predictions
+            log.warning(
+                "No prediction for %s: nothing there for %s to read.", counted(blank, "sample"), self.name
+            )
+        if len(odd := predictions.filter("odd")["id"]):
+            cause = "with most values missing"
+            if alphabet:
+                cause = f"far from the {scale['low']:,} to {scale['high']:,} readable letters of training"
+            log.warning(
+                "Distrust the answer for %s %s: %s.", counted(len(odd), "sample"), cause, some(odd, 3)
+            )
+        return predictions.drop("odd")
 
     def _refit(self) -> FittedModel:
         return _fit([self.recipe], self.training, self.details["seed"])[1]
@@ -57,17 +69,21 @@ def _window(generator: Any, alphabet: str) -> str:
     return f"[{re.escape(letters)}]{{{shortest}}}"
 
 
-def _predict(model: FittedModel, window: str | None, samples: pa.Table, block: Any) -> pl.DataFrame:
-    if window is not None:
+def _predict(
+    model: FittedModel, alphabet: str | None, scale: dict[str, float], samples: pa.Table, block: Any
+) -> pl.DataFrame:
+    if alphabet:
+        window = _window(model.features.generator, alphabet)
         readable = pc.match_substring_regex(block, window).to_numpy(zero_copy_only=False)
+        odd = odd_lengths(block, alphabet, scale)
     else:
-        readable = (
-            ~np.isnan(block).all(axis=1) if isinstance(block, np.ndarray) else np.ones(len(samples), bool)
-        )
+        empty, odd = gaps(block, scale)
+        readable = ~empty
     predicted, probabilities = model.decide(block)
     columns = {f"p_{name}": column for name, column in zip(model.classes_, probabilities.T, strict=True)}
     answers = pl.DataFrame({"predicted": predicted, **columns})
-    return answers.select(pl.Series("id", samples["id"]), pl.when(pl.Series(readable)).then(pl.all()))
+    known = pl.when(pl.Series(readable)).then(pl.all())
+    return answers.select(pl.Series("id", samples["id"]), known, odd=pl.Series(odd & readable))
 
 
 def _fit(recipes: list[Recipe], training: Training, seed: int) -> tuple[Recipe, FittedModel]:
@@ -122,4 +138,5 @@ def train(source: Source, name: str, steps: dict[str, Any], fit_on: str | None, 
             details=details,
             request=request,
             inputs=source.inputs,
+            sources=source.sources(recipes),
         )

@@ -77,7 +77,7 @@ def _write_part(draft: Draft, job: tuple[int, int, Batch]) -> Files:
     return files
 
 
-def _hashed(paths: Sequence[Path]) -> list[dict[str, str]]:
+def hashed(paths: Sequence[Path]) -> list[dict[str, str]]:
     """A pipe has been used up by now, so only true files are listed."""
     files = [path.absolute() for path in map(Path, paths) if path.is_file()]
     return [{"path": str(path), "sha256": file_hash(path)} for path in files]
@@ -93,7 +93,7 @@ def store_reading(
 ) -> Version:
     """Publish what a reader gives as the next version of `name`. SQL datasets have `inputs`."""
     with drafting(catalogue, name, "dataset") as draft:
-        parts, sources = Parts(), meanwhile(partial(_hashed, reading.files))
+        parts, sources = Parts(), meanwhile(partial(hashed, reading.files))
         parts.write(draft, reading.batches)
         if (genes := reading.features) is not None:
             genes = genes.append_column("position", pa.array(np.arange(len(genes))))

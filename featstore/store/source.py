@@ -5,6 +5,7 @@ from typing import Any
 
 from featstore.core.errors import FeatstoreError
 from featstore.recipes import Recipe, grid
+from featstore.store import motifs
 from featstore.store.dataset import Dataset
 from featstore.store.fitted import Fitted, step_options
 from featstore.store.manifest import Version
@@ -48,6 +49,10 @@ class Source:
             steps = {role: steps[role] if is_given(steps[role]) else lent[role] for role in lent}
             steps["select"] = steps["select"] if is_given(steps["select"]) else "none"
         return grid(self.dataset.details["data"], **steps, seed=seed)
+
+    def sources(self, recipes: list[Recipe]) -> list[dict[str, str]]:
+        """The motif files that were read just now. A table's own are in its lineage already."""
+        return motifs.sources(recipes) if isinstance(self.item, Dataset) else []
 
     def options(self, recipes: list[Recipe]) -> dict[str, list[str]]:
         """The command-line options that give these recipes from this source."""

@@ -50,7 +50,7 @@ def test_shrinkage_is_eased_only_when_the_data_call_for_it():
     hidden[:, 1] += 0.2 * y
     eased = ShrunkenLogistic().fit(hidden, y)
     assert eased.score(hidden, y) > 0.9
-    assert eased.model_.C > 10 * ShrunkenLogistic().fit(noise + y[:, None], y).model_.C
+    assert eased.C_ > 10 * ShrunkenLogistic().fit(noise + y[:, None], y).C_
 
 
 def test_a_rare_class_is_still_found():

@@ -207,7 +207,7 @@ def test_overlap_with_a_fixed_test_set_is_reported():
     recipes = grid("sequences", "kgrams:k=2/3")
     result = evaluate(X, table(["a", "b"] * 10), recipes, test=(new, table(["a", "b"] * 5)), permutations=1)
     assert result.settings["overlap"] == {"identical": 2, "near": 1} and noted(
-        result, "2 of the 10 test samples"
+        result, "identical to a training sample: 2; near-copies of one: 1"
     )
     assert 0 < result.scores["p_value"][1] <= 1
 
@@ -286,3 +286,28 @@ def test_msg_is_at_chance_on_shuffled_labels(promoters):
     assert accuracies(promoters[0], shuffled, "msg:k=1-5", repeats=2)["msg:k=1-5"] == pytest.approx(
         0.5, abs=0.12
     )
+
+
+def test_leave_one_out_on_a_small_study_of_noise_is_at_chance():
+    def auc(seed):
+        X = np.random.default_rng(seed).normal(8, 1, (8, 300))
+        return evaluate(X, table(["a", "b"] * 4), grid("matrix"), cv="loo").scores["auc"][0]
+
+    assert 0.3 < np.mean([auc(seed) for seed in range(12)]) < 0.7
+
+
+def test_subjects_are_seen_in_ids_but_not_in_another_name_for_the_label():
+    X, labels = np.random.default_rng(0).normal(size=(36, 5)), ["a", "b", "c"] * 12
+    samples = table(labels).with_columns(
+        id=pl.Series([f"m{at % 12}_{at // 12}" for at in range(36)]), patient_kind=pl.col("label") + "!"
+    )
+    result = evaluate(X, samples, PLAIN, cv=3)
+    assert noted(result, "The start of the ids looks like repeated subjects")
+    assert not noted(result, "--groups patient_kind")
+
+
+def test_boosting_takes_a_gene_with_no_value():
+    X = np.random.default_rng(0).normal(size=(24, 3))
+    X[:, 0], X[::2, 1] = np.nan, 9
+    recipes = grid("matrix", select="none", model="boost")
+    assert evaluate(X, table(["a", "b"] * 12), recipes, cv=3).scores["accuracy"][0] == 1

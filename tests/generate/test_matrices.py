@@ -88,9 +88,9 @@ def test_other_alphabets(letters, motif):
     assert found.motifs()[motif].sum(axis=1) == pytest.approx(1)
 
 
-def test_random_labels_give_matrices_that_are_marked_as_chance():
+def test_random_labels_give_one_matrix_that_is_marked_as_chance():
     found = fs.WeightMatrices(n=3).fit(*with_motifs([None, None], 200))
-    assert len(found.motifs()) == 3
+    assert len(found.motifs()) == 1
     assert not found.significant_
 
 
@@ -111,6 +111,7 @@ def test_a_files_matrix_needs_no_labels_and_matches_either_strand(tmp_path):
     np.testing.assert_allclose(values, [[bits, 2], [bits, 1], [0, -1], [0, -1], [0, -1]], rtol=1e-6)
     assert found.matches("éétatcC").rows() == [("MA1 GATA", 2, 6, "-", "tatc")]
     assert found.matches("CCGATC").is_empty()
+    assert found.matches("GATACCTATCGATA")["start", "strand"].rows() == [(0, "+"), (6, "-"), (10, "+")]
     with pytest.raises(fs.FeatstoreError, match="has 4 letters"):
         clone(found).fit(["MKWLEEF"])
 

@@ -128,7 +128,9 @@ def test_training_values_do_not_leak_random_labels():
     sequences, y = with_motifs([None, None], 150)
     generator = fs.SequenceProfile()
     assert all(roc_auc_score(y, column) < 0.65 for column in generator.fit_transform(sequences, y).T)
-    assert roc_auc_score(y, generator.transform(sequences)[:, 0]) > 0.95
+    assert (
+        roc_auc_score(y == generator.describe()["category"][0], generator.transform(sequences)[:, 0]) > 0.95
+    )
 
 
 def test_copies_in_one_group_do_not_vouch_for_each_other():
@@ -178,3 +180,14 @@ def test_refusals(fitted):
         fs.SequenceProfile().fit(["ACGT"] * 501, range(501))
     with pytest.raises(fs.FeatstoreError, match="look like protein"):
         fitted[0].transform(["MKWLEEFHIPQRSLLDEWKMKWLEEFHIPQRSLLDEWK" * 3])
+
+
+@pytest.mark.parametrize("names", [["bound", "unbound"], ["yes", "no"]])
+def test_block_scores_are_for_the_class_with_the_motif(names):
+    sequences, y = with_motifs([MOTIF, None], 200)
+    generator = fs.SequenceProfile()
+    values = generator.fit_transform(sequences, np.array(names)[y])
+    first = generator.describe().row(0, named=True)
+    assert (first["category"], first["weights"][0] > 0) == (names[0], True)
+    for scores in values[:, 0], generator.transform(sequences)[:, 0]:
+        assert scores[y == 0].mean() > scores[y == 1].mean()

@@ -153,3 +153,23 @@ def test_classes_take_turns_whatever_n_is():
     chosen = ModeratedT(n=15).fit(X, y).chosen_
     assert set(range(50, 60)) < set(chosen)
     assert ModeratedT(n=7).fit(X, y).chosen_.tolist() == chosen[:7].tolist()
+
+
+def test_replicates_of_a_subject_are_tested_as_one():
+    rng = np.random.default_rng(0)
+    subject, y = np.arange(60) // 5, np.arange(60) // 30
+    X = rng.normal(8, 1, (12, 200))[subject] + rng.normal(0, 0.1, (60, 200))
+    means = X.reshape(12, 5, 200).mean(axis=1)
+    grouped = table(X, y, groups=subject)
+    assert grouped["p_value"].to_numpy() == pytest.approx(table(means, y[::5])["p_value"].to_numpy())
+    assert (grouped["q_value"] < 0.05).sum() == 0 < (table(X, y)["q_value"] < 0.05).sum()
+    assert table(X, y, groups=np.arange(60) % 30).equals(table(X, y))  # pairs
+
+
+@pytest.mark.parametrize("base", [np.e, 2, 10])
+def test_fold_changes_do_not_depend_on_the_base_of_logged_cpm(base):
+    y, rng = np.arange(10) % 2, np.random.default_rng(0)
+    counts = rng.poisson(rng.lognormal(3, 2, 300) * np.where(np.arange(300) == 0, 1 + 7 * y[:, None], 1))
+    cpm = counts / counts.sum(axis=1, keepdims=True) * 1e6
+    expected = np.log2(cpm[y == 1, 0].mean() / cpm[y == 0, 0].mean())
+    assert table(np.log1p(cpm) / np.log(base), y)["log2_fold_change"][0] == pytest.approx(expected)

@@ -125,3 +125,26 @@ def test_a_file_that_holds_anything_but_fitted_steps_is_not_opened(tmp_path, hel
     skops.io.dump(held, tmp_path / "fitted.skops")
     with pytest.raises(fs.FeatstoreError, match="without running code"):
         restore(tmp_path / "fitted.skops")
+
+
+def test_sequences_far_from_the_training_lengths_are_named(promoters, caplog):
+    model = promoters.train("m", "promoters", "kgrams:k=2")
+    new = {"usual": "ACGT" * 14, "masked": "N" * 50 + "ACGTACG", "long": "ACGT" * 40}
+    assert model.predict(new).columns == ["id", "predicted", *(f"p_{name}" for name in model.classes)]
+    assert "2 samples far from the 57 to 57 readable letters of training: 'masked', 'long'" in caplog.text
+
+
+def test_moved_logarithms_are_refused_and_gaps_are_named(store, caplog):
+    X = np.random.default_rng(0).normal(np.linspace(6, 14, 60), 1, (40, 60))
+    names = [f"g{at}" for at in range(60)]
+    store.load("d", X, labels=np.arange(40) % 2, feature_names=names)
+    model = store.train("m", "d")
+    for moved in X - X.mean(axis=0), X * np.log(2):
+        with pytest.raises(fs.FeatstoreError, match="another scale"):
+            model.predict(moved, feature_names=names)
+    new = X[:3] + 0.3
+    new[1], new[2, 10:] = 0, np.nan
+    assert model.predict(new, feature_names=names)["predicted"].is_null().to_list() == [False, True, False]
+    assert "1 sample with most values missing: '3'" in caplog.text
+    one = store["d"].to_pandas().set_index("id")[names].iloc[0]
+    assert model.predict(one).row(0) == pytest.approx(model.predict("d").row(0))

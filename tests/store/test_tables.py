@@ -182,3 +182,23 @@ def test_features_described_in_parts_equal_those_described_at_once(promoters, mo
     assert len(whole.features) > 14
     assert parts.features.rows() == whole.features.rows()
     assert parts.to_polars().equals(whole.to_polars())
+
+
+def test_appended_positives_get_the_datasets_background(store):
+    store.load("d", ("bound", {"a": "ACGTTGCAAC"}), background="shuffle")
+    with pytest.raises(fs.FeatstoreError, match="Name their class"):
+        store.load("d", {"b": "GGCATTACGA"}, append=True)
+    grown = store.load("d", ("bound", {"b": "GGCATTACGA"}), append=True)
+    assert grown.samples["label", "pair"].rows() == [(c, id) for id in "ab" for c in ("bound", "shuffled")]
+
+
+def test_every_present_or_absent_feature_has_its_gini_index(store):
+    store.load("d", ["ACCAG", "ACTAG", "CACTG", "GCTAA"], labels=[1, 1, 0, 0])
+    found = dict(store.materialize("t", "d", "kgrams:k=2-4").features["feature", "gini"].rows())
+    assert (found["ACCA"], found["AG"], next(iter(found))) == (pytest.approx(1 / 3), 0, "AG")
+
+
+def test_part_of_a_dataset_has_the_whole_ones_positive_class(store):
+    store.load("d", ["AAC", "AAG", "AAT", "ACA", "CCG", "CCT", "CGC"], labels=list("aaaabbb"))
+    store.materialize("t", "d", "kgrams:k=1", fit_on="id > '2'")
+    assert store.evaluate("t", cv=2).settings["positive"] == "b"
