@@ -247,7 +247,7 @@ def job_time(data: Path | None) -> None:
         ("Find the planted motif", finding, synthetic, 2),
         ("Train on 10,000 x 100", training, synthetic, 10),
         (
-            "Train on 10,000 x 120 of unequal length, 20 classes",
+            "Train on 10,000 x 120, 20 classes",
             training,
             partial(unequal, 10_000, 120, classes=20),
             10,

@@ -1,14 +1,17 @@
 """Dask as the executor. Imported only when a scheduler is named, so nothing else touches the network."""
 
 import os
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from featstore.core.errors import FeatstoreError, log
+from featstore.core.execute import in_order
 
 try:
     import distributed
@@ -18,6 +21,7 @@ except ImportError:
     raise FeatstoreError('A scheduler needs Dask. In the clone, run: pip install ".[cluster]"') from None
 
 _CONNECT_SECONDS = 10
+_BATCH_SECONDS = 0.6
 
 
 @contextmanager
@@ -34,25 +38,38 @@ def connected(scheduler: "str | distributed.Client") -> Iterator[distributed.Cli
         yield client
 
 
-def _on_worker(task: Callable[[Any], Any], shared: Path | None, item: Any) -> Any:
+def _on_worker(task: Callable[[Any], Any], shared: Path | None, items: list[Any]) -> tuple[list[Any], float]:
+    """The items' results, and the seconds that they took."""
     # The scratch folder's name is new, so a stale copy of the store at the same path does not pass.
     if shared is not None and not os.access(shared, os.W_OK):
         raise FeatstoreError(
             f"The worker at {distributed.get_worker().address} cannot see or write {shared}. "
             "Put the store on a file system that every worker mounts at the same path."
         )
-    return task(item)
+    start = time.perf_counter()
+    return list(map(task, items)), time.perf_counter() - start
 
 
-@contextmanager
-def submitter(
-    client: distributed.Client, task: Callable[[Any], Any], shared: Path | None
-) -> Iterator[tuple[Callable[[Any], Any], int]]:
-    """A function that submits one item, and the cluster's number of threads."""
+def results(
+    client: distributed.Client,
+    task: Callable[[Any], Any],
+    items: Iterable[Any],
+    total: int,
+    shared: Path | None,
+) -> Iterator[Any]:
+    """In order. A message costs the client milliseconds, so quick items travel together."""
+    remaining, size = iter(items), 1
 
-    def submit(item: Any) -> Any:
-        # Inside a partial, Dask does not search the item for keys of its own.
-        return client.submit(partial(_on_worker, task, shared, item), pure=False)
+    def batches(slots: int) -> Iterator[list[Any]]:
+        left = total
+        # The last batches are small, so that the workers finish together.
+        while batch := list(islice(remaining, max(1, min(size, left // (2 * slots))))):
+            left -= len(batch)
+            yield batch
+
+    def submit(batch: list[Any]) -> Any:
+        # Inside a partial, Dask does not search the items for keys of its own.
+        return client.submit(partial(_on_worker, task, shared, batch), pure=False)
 
     try:
         if client.status != "running":
@@ -60,7 +77,10 @@ def submitter(
         if not client.nthreads():
             log.warning("The cluster has no worker yet. Waiting for one.")
             client.wait_for_workers(1)
-        yield submit, sum(client.nthreads().values())
+        slots = sum(client.nthreads().values())
+        for found, seconds in in_order(submit, batches(slots), 3 * slots):
+            size = int(_BATCH_SECONDS * len(found) / max(seconds, 1e-6))
+            yield from found
     except distributed.KilledWorker as error:
         raise FeatstoreError(f"One task ended several workers; give them more memory. {error}") from None
     except (CancelledError, ClosedClientError, CommClosedError, ConnectionError):

@@ -93,7 +93,7 @@ def _call(allowed: Resources, task: Callable[[T], R], item: T) -> R:
         return task(item)
 
 
-def _in_order(submit: Callable[[T], Any], items: Iterable[T], ahead: int) -> Iterator[Any]:
+def in_order(submit: Callable[[T], Any], items: Iterable[T], ahead: int) -> Iterator[Any]:
     """Results in the items' order, with a bounded number of them in memory."""
     pending: deque[Any] = deque()
     try:
@@ -112,15 +112,14 @@ def _results(task: Callable[[T], R], items: Iterable[T], total: int | None) -> I
     allowed = resources()
     share = replace(allowed, threads=1, memory=allowed.memory // allowed.threads, client=None)
     if allowed.client is not None:
-        from featstore.core.cluster import submitter
+        from featstore.core.cluster import results
 
-        with submitter(allowed.client, partial(_call, share, task), share.scratch) as (submit, slots):
-            yield from _in_order(submit, items, 4 * slots)
+        yield from results(allowed.client, partial(_call, share, task), items, total or 0, share.scratch)
     elif allowed.threads == 1 or total == 1:
         yield from map(task, items)
     else:
         with ThreadPoolExecutor(allowed.threads) as pool:
-            yield from _in_order(
+            yield from in_order(
                 lambda item: pool.submit(_call, share, task, item), items, allowed.threads + 1
             )
 
