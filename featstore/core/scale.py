@@ -1,5 +1,6 @@
 """What a matrix's numbers are (read counts, intensities or logarithms), and how to compare its samples."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -48,7 +49,7 @@ def totals(X: Values, columns: np.ndarray | None = None) -> np.ndarray:
 
 def log1p_base(X: Values) -> float | None:
     """The base in which X is log(1 + x) of samples scaled to one total, as by Scanpy, Seurat or CPM."""
-    for base in np.e, 2, 10:
+    for base in math.e, 2, 10:
         sums = totals(mapped(X, lambda values, *_, base=base: np.expm1(values * np.log(base))))
         if len(sums) > 2 and sums.std() < 1e-3 * sums.mean():
             return base

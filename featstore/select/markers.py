@@ -1,5 +1,6 @@
 """The marker table: which class each feature marks, how strongly, and how surely."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -142,7 +143,7 @@ def _of_matrix(
     if scale.kind == "counts":
         sizes = np.concatenate(list(run(lambda block: scale.sizes(block.read()), X.row_blocks(), "Depths")))
         offset = max(offset, _offset_for_depths(sizes, labels))
-    base = np.e
+    base = math.e
     if scale.kind in ("log1p", "log2"):
         if not seen.negative.any() and (shown_base := log1p_base(X.row_blocks()[0].read()[:100])):
             scale, base = Scale("log1p"), shown_base

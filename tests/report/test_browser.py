@@ -14,8 +14,8 @@ def opened(store, tmp_path_factory):
     address = write_report(store, "cells_evaluation", tmp_path_factory.mktemp("page") / "cells.html").as_uri()
     with api.sync_playwright() as playwright:
         page, events = playwright.chromium.launch(executable_path=chromium).new_page(), []
-        page.on("console", events.append)
-        page.on("pageerror", events.append)
+        page.on("console", lambda event: events.append(event))
+        page.on("pageerror", lambda event: events.append(event))
         page.on("request", lambda request: request.url == address or events.append(request.url))
         page.goto(address)
         yield page, events
