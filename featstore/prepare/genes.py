@@ -10,8 +10,7 @@ from sklearn.impute import KNNImputer
 from sklearn.utils._param_validation import Interval
 
 from featstore.core.errors import FeatstoreError
-from featstore.core.execute import locally, run
-from featstore.core.matrix import BLOCK_CELLS, Matrix, Values, dense, row_slices, stacked
+from featstore.core.matrix import Matrix, Values, dense
 from featstore.core.scale import mapped
 from featstore.core.summary import Summary, summarise
 from featstore.prepare.base import BlockwiseStep
@@ -73,6 +72,5 @@ class NeighbourImputer(BlockwiseStep):
         self.imputer_ = KNNImputer(n_neighbors=self.k, keep_empty_features=True).fit(_floats(X.load()))
 
     def _apply(self, X: Values) -> Values:
-        with locally():
-            filled = stacked(list(run(self.imputer_.transform, row_slices(_floats(X), BLOCK_CELLS))))
+        filled = self.imputer_.transform(_floats(X))
         return sp.csr_array(filled) if sp.issparse(X) else filled
